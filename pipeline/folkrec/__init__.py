@@ -1,0 +1,65 @@
+"""Item recommendations from social tagging data.
+
+The functions here are the command line's verbs. Each is imported on first use, so that a program which only
+looks up lists never loads Dask or the compiler.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from folkrec.errors import DamagedStoreError, FolkrecError, InputError
+
+if TYPE_CHECKING:
+    from folkrec.api.demonstration import demo
+    from folkrec.api.evaluating import evaluate
+    from folkrec.api.running import plan, run
+    from folkrec.generator import generate
+    from folkrec.query.exporting import export
+    from folkrec.query.inspecting import inspect
+    from folkrec.query.recommending import recommend
+    from folkrec.query.related import similar, suggest_tags
+    from folkrec.query.results import Results, open
+
+_HOMES = {
+    "Results": "query.results",
+    "demo": "api.demonstration",
+    "evaluate": "api.evaluating",
+    "export": "query.exporting",
+    "generate": "generator",
+    "inspect": "query.inspecting",
+    "open": "query.results",
+    "plan": "api.running",
+    "recommend": "query.recommending",
+    "run": "api.running",
+    "similar": "query.related",
+    "suggest_tags": "query.related",
+}
+__all__ = [
+    "DamagedStoreError",
+    "FolkrecError",
+    "InputError",
+    "Results",
+    "demo",
+    "evaluate",
+    "export",
+    "generate",
+    "inspect",
+    "open",
+    "plan",
+    "recommend",
+    "run",
+    "similar",
+    "suggest_tags",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("folkrec")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'folkrec' has no attribute {name!r}")
+    return getattr(import_module(f"folkrec.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

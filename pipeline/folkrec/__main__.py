@@ -1,0 +1,6 @@
+"""``python -m folkrec``."""
+
+from folkrec.cli import main
+
+if __name__ == "__main__":
+    main()

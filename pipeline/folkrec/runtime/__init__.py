@@ -1,0 +1,1 @@
+"""Runs stages: schedulers, the memory budget, progress and resuming."""
