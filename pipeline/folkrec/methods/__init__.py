@@ -1,0 +1,30 @@
+"""The recommendation methods. A new one is a module with a `base.Method`, and a line in `REGISTRY`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from folkrec.errors import InputError
+
+if TYPE_CHECKING:
+    from folkrec.methods.base import Method
+
+DEFAULT = "blend"
+REGISTRY = {
+    "blend": "blend.method:Blend",
+    "trpr": "tensor.ranking:Trpr",
+    "diffusion": "diffusion:Diffusion",
+    "probs": "diffusion:Probs",
+    "max": "tensor.ranking:Max",
+    "hooi": "tensor.ranking:Hooi",
+    "cp": "tensor.ranking:Cp",
+    "cts": "cts:Cts",
+    "popular": "popular:Popular",
+}
+
+
+def load(name: str) -> "type[Method]":
+    """A method's class. Its module, and with it the compiler, is imported only now."""
+    if name not in REGISTRY:
+        raise InputError(f"There is no method {name!r}. The methods are: {', '.join(REGISTRY)}.")
+    module, kind = REGISTRY[name].split(":")
+    return getattr(import_module(f"{__name__}.{module}"), kind)

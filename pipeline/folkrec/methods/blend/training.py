@@ -1,0 +1,83 @@
+"""Fits the ranker: some users' posts are held out, the graph is built without them, and they are the targets."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from folkrec.kernels.top import lookup
+from folkrec.methods.blend import graph as graphs
+from folkrec.methods.blend import ranker
+from folkrec.methods.blend.graph import Graph
+from folkrec.methods.blend.signals import Candidates, Walker
+from folkrec.runtime.stage import Facts, Job
+from folkrec.store.scratch import Joined, Output, Piece
+from folkrec.store.tensor import Tensor
+from folkrec.structures import pair_keys
+
+MOST_USERS = 2000
+_HELD_SHARE = 0.15
+_MOST_HELD = 100  # of one user's posts
+_USERS_IN_TASK = 256
+
+
+def fit_ranker(seed: int, job: Job) -> Facts:
+    tensor = Tensor(job.store)
+    held = job.one("hold out", partial(_hold_out, tensor), seed)
+    graph = graphs.build(job, "training", tensor, held, seed)
+    count = held.length("users")
+    spans = [slice(start, start + _USERS_IN_TASK) for start in range(0, max(count, 1), _USERS_IN_TASK)]
+    examples = job.map("examples", partial(_examples, tensor, graph, held), spans)
+    return dict(job.one("fit", partial(_fit, graph), examples).summary)
+
+
+def _hold_out(tensor: Tensor, seed: int) -> Output:
+    """The sampled users who lose a post and keep one, and the lost entries of each matrix."""
+    random, lengths = np.random.default_rng([seed, 4]), tensor.posts.lengths()
+    counts = np.clip(random.binomial(lengths, _HELD_SHARE), 0, np.minimum(lengths - 1, _MOST_HELD))
+    users = np.sort(random.permutation(np.flatnonzero(counts))[:MOST_USERS])
+    parts = []
+    for some in np.array_split(users, len(users) // _USERS_IN_TASK + 1):
+        profiles = tensor.profiles(some)
+        chosen = np.zeros(len(profiles.posts.indices), bool)
+        for start, user in zip(profiles.posts.indptr, some, strict=False):
+            chosen[start + random.choice(lengths[user], counts[user], replace=False)] = True
+        lost = profiles.where(chosen)
+        parts.append(
+            (lost.users[lost.posts.rows()], lost.posts.indices, lost.per_assignment(lost.posts.indices), lost.tags)
+        )
+    owners, items, tagged, tags = map(np.concatenate, zip(*parts, strict=True))
+    pairs = {
+        "user_items": (owners, items),
+        "item_users": (items, owners),
+        "item_tags": (tagged, tags),
+        "tag_items": (tags, tagged),
+    }
+    return Output({"users": users, **{name: np.sort(pair_keys(*pair)) for name, pair in pairs.items()}})
+
+
+def _examples(tensor: Tensor, graph: Graph, held: Piece, span: slice) -> Output:
+    """The candidates of the users who find a held-out post among them."""
+    full = tensor.profiles(held.read("users")[span])
+    is_held = np.isin(pair_keys(full.users[full.posts.rows()], full.posts.indices), held.view("user_items"))
+    # Precedence by the full counts would let the held-out posts decide ties, so the indices do.
+    items, values, best = Walker(
+        graph, full.where(~is_held), np.arange(tensor.sizes.items, dtype=np.int32)
+    ).candidates()
+    lost = full.posts.with_values(np.ones(len(is_held))).where(is_held)
+    targets = (
+        lookup(lost, np.arange(len(full), dtype=np.int32)[:, None].copy(), items)[:, 0]
+        / np.sqrt(lost.lengths())[:, None]
+    )
+    found = targets.any(axis=1)
+    by_user = {"items": items, "values": values.swapaxes(0, 1), "best": best.swapaxes(0, 1), "targets": targets}
+    return Output({name: array[found] for name, array in by_user.items()})
+
+
+def _fit(graph: Graph, examples: Sequence[Piece]) -> Output:
+    items, values, best, targets = (Joined(examples, name).whole() for name in ("items", "values", "best", "targets"))
+    fitted = ranker.fit(
+        Candidates(items, values.swapaxes(0, 1), best.swapaxes(0, 1)), graph.item_traits.whole(), targets
+    )
+    weights = dict(zip(ranker.GROUPS, fitted.weights.tolist(), strict=True))
+    return Output(summary={"weights": weights, "scales": fitted.scales.tolist(), "users": len(items)})
