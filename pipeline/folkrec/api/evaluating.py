@@ -1,0 +1,143 @@
+"""`evaluate`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, Unpack
+
+from folkrec.api.request import Options, Request, check
+from folkrec.api.running import scratch_folder
+from folkrec.arguments import PathLike, listed
+from folkrec.errors import InputError
+from folkrec.evaluation import exchange, sweeps
+from folkrec.evaluation.experiment import Experiment, split_folder
+from folkrec.evaluation.options import EvaluateOptions
+from folkrec.evaluation.trial import nested
+from folkrec.ingest.dataset import Dataset
+from folkrec.ingest.files import named_file
+from folkrec.ingest.options import DataOptions
+from folkrec.query.inspecting import counts
+from folkrec.runtime.pipeline import Pipeline
+from folkrec.store.tensor import Tensor
+from folkrec.tabular import format_of, write_table
+
+
+def evaluate(
+    inputs: Any = None,
+    out: PathLike | None = None,
+    *,
+    split: str | None = None,
+    test: Any = None,
+    validation: Any = None,
+    repeats: int | None = None,
+    at: Sequence[int] | str | None = None,
+    ranking_score: bool | None = None,
+    sweep: Mapping[str, Sequence[Any]] | None = None,
+    choose: str | bool | None = None,
+    lists: Mapping[str, PathLike] | None = None,
+    save_config: PathLike | None = None,
+    save_split: PathLike | None = None,
+    per_user: PathLike | None = None,
+    report: PathLike | None = None,
+    plots: PathLike | None = None,
+    **options: Unpack[Options],
+) -> dict[str, Any]:
+    """Compare methods on held-out posts. Each argument is the command-line option of the same name.
+
+    Returns
+    -------
+    dict
+        ``methods[name][metric]``, with keys such as ``ndcg@10``; ``intervals`` alike; paired ``comparisons``;
+        each split's counts in ``splits``; ``choice``, if a sweep was used to choose; and ``notes``.
+    """
+    request = Request(inputs, options)
+    if choose is True or (not choose and (save_config or validation is not None)):
+        choose = request.settings.values.get("evaluate.choose", f"ndcg@{request.n}")
+    given = {
+        "split": split,
+        "repeats": repeats,
+        "at": at,
+        "ranking_score": ranking_score,
+        "choose": choose or None,
+        "sweep": sweep,
+    }
+    design = request.settings.updated({"evaluate": {k: v for k, v in given.items() if v is not None}}).of(
+        EvaluateOptions
+    )
+    for key, values in design.sweep.items():
+        for value in values or [None]:
+            check(request.settings.updated({key: value}))
+    variants = sweeps.variants(request.methods, request.settings, design.sweep)
+    groups: dict[DataOptions, list[sweeps.Variant]] = {}
+    for variant in variants:
+        groups.setdefault(variant.settings.of(DataOptions), []).append(variant)
+
+    unfiltered = request.settings.updated({"data.min_posts": 1}).of(DataOptions)
+    pairs = {
+        name: Dataset([], listed(given), unfiltered)
+        for name, given in (("test", test), ("validation", validation))
+        if given is not None
+    }
+    foreign = {
+        name: exchange.open_lists(named_file(os.fspath(file)), unfiltered.encoding)
+        for name, file in (lists or {}).items()
+    }
+    single = "test" in pairs or foreign or save_split
+    count = design.repeats or (1 if single else design.default_repeats)
+    for conflict, message in (
+        (test is not None and split is not None, "--test replaces --split. Give one of them."),
+        (count > 1 and (test is not None or foreign), "--test and --lists fix one split, so there are no --repeats."),
+        (validation is not None and test is None, "--validation goes with --test. Random splits make their own."),
+        (
+            len(groups) > 1 and (design.choose or foreign or save_split),
+            "A sweep over data settings changes the test posts, so it cannot choose, take --lists or save a split.",
+        ),
+        (
+            foreign.keys() & {name for v in variants for name in (v.label, v.method.name)},
+            "--lists needs a name that no method has.",
+        ),
+    ):
+        if conflict:
+            raise InputError(message)
+
+    experiment = Experiment(
+        design, request.n, count, request.settings.seed, foreign, os.fspath(save_split) if save_split else None
+    )
+    request.also_reads([file.location for dataset in pairs.values() for file in dataset.files])
+    request.also_reads([reader.file.location for reader in foreign.values()])
+    for target, kind in ((report, "report"), (save_config, "config"), (per_user, "per-user results")):
+        request.check_output(target, kind)
+    if per_user is not None:
+        format_of(per_user)
+    for repeat in range(count if save_split else 0):
+        for name in exchange.SPLIT_FILES:
+            request.check_output(f"{split_folder(str(experiment.split_folder), repeat)}/{name}", "split")
+
+    with ExitStack() as stack:
+        pipeline = stack.enter_context(request.pipeline(out or scratch_folder(stack, request)))
+        held = {
+            name: _ingested(stack.enter_context(nested(pipeline, name)), dataset, True)
+            for name, dataset in pairs.items()
+        }
+        for number, own in enumerate(groups.values()):
+            place = pipeline if len(groups) == 1 else stack.enter_context(nested(pipeline, f"data-{number + 1}"))
+            data = _ingested(place, request.dataset_under(own[0].settings), request.force)
+            experiment.run(place, own, held.get("test"), held.get("validation"))
+        if design.sweep and not design.choose:
+            request.reporter.note("Every variant is scored on the test posts. To pick one fairly, add --choose.")
+        described = {"split": "given" if test is not None else design.split, "counts": counts(data.store)}
+        summary = described | experiment.summary() | {"notes": request.reporter.notes}
+        if per_user is not None:
+            write_table(per_user, *experiment.per_user(), "per-user results")
+    if save_config is not None:
+        sweeps.save_config(save_config, experiment.best(), f"the best {design.choose} on validation posts.")
+    if report is not None or plots is not None:
+        from folkrec.evaluation.report import write_report
+
+        write_report(summary, report, plots, force=request.force)
+    return summary
+
+
+def _ingested(pipeline: Pipeline, dataset: Dataset, force: bool) -> Tensor:
+    pipeline.update([dataset.stage(pipeline)], force=force)
+    return Tensor(pipeline.store)

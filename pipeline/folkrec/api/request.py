@@ -1,0 +1,135 @@
+"""The options that `run`, `plan` and `evaluate` share, checked and merged with the config file."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypedDict
+
+from folkrec import methods
+from folkrec.arguments import PathLike, list_length, listed
+from folkrec.errors import InputError
+from folkrec.evaluation.options import EvaluateOptions
+from folkrec.ingest import names
+from folkrec.ingest.dataset import Dataset, fingerprints
+from folkrec.ingest.files import named_file
+from folkrec.ingest.options import DataOptions
+from folkrec.outputs import check_writable, mark_of
+from folkrec.runtime.executor import Executor, executing
+from folkrec.runtime.pipeline import Pipeline, opened
+from folkrec.runtime.progress import Reporter
+from folkrec.runtime.stage import Stage
+from folkrec.settings import Section, Settings, flatten, read_toml
+from folkrec.store.objects import resolve
+
+
+class Options(TypedDict, total=False):
+    """Each is the command-line option of the same name."""
+
+    method: str | Sequence[str]
+    n: int
+    posts: Any
+    min_posts: int
+    core: bool
+    columns: str | Sequence[str | int]
+    post_columns: str | Sequence[str | int]
+    header: bool
+    quotes: str
+    tag_separator: str
+    keep_tag_case: bool
+    encoding: str
+    bad_rows: PathLike
+    item_names: PathLike
+    item_names_encoding: str
+    tag_names: PathLike
+    tag_names_encoding: str
+    config: PathLike
+    set: Mapping[str, Any]
+    seed: int
+    workers: int
+    memory: str | int
+    cluster: Any
+    force: bool
+    quiet: bool
+
+
+_PLAIN_KEYS = ("method", "n", "workers", "memory", "cluster")  # what a config file can hold beside settings
+
+
+class Request:
+    """Options override ``set``, which overrides the config file."""
+
+    def __init__(self, inputs: Any, options: Options) -> None:
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"unexpected option {sorted(unknown)[0]!r}")
+        given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+        values = flatten(read_toml(given["config"])) if "config" in given else {}
+        self.given = {key: values.pop(key) for key in _PLAIN_KEYS if key in values} | given
+        values |= flatten(given.get("set", {}))
+        values |= {f"data.{name}": given[name] for name in DataOptions.model_fields if name in given}
+        self.settings = Settings(values | {key: given[key] for key in ("seed",) if key in given})
+        check(self.settings)
+        named = [name for entry in listed(self.given.get("method")) for name in str(entry).split(",")]
+        self.methods = [methods.load(name.strip()) for name in dict.fromkeys(named or [methods.DEFAULT])]
+        self.n = list_length(self.given.get("n", 10))
+        self.force = given.get("force", False)
+        self.reporter = Reporter(quiet=given.get("quiet", False))
+        self.inputs = listed(inputs)
+        self.dataset = self.dataset_under(self.settings)
+        self.names = {
+            axis: names.open_names(
+                axis, named_file(os.fspath(file)), given.get(f"{axis}_names_encoding", given.get("encoding", "utf-8"))
+            )
+            for axis in ("item", "tag")
+            if (file := given.get(f"{axis}_names"))
+        }
+        read = [file.location for file in (*self.dataset.files, *(reader.file for reader in self.names.values()))]
+        self._read = read + [resolve(given[key]) for key in ("config",) if key in given]
+        self._targets: list[str] = []
+        self.check_output(given.get("bad_rows"), "bad rows")
+
+    def dataset_under(self, settings: Settings) -> Dataset:
+        bad_rows = self.given.get("bad_rows")
+        return Dataset(
+            self.inputs, listed(self.given.get("posts")), settings.of(DataOptions), bad_rows and os.fspath(bad_rows)
+        )
+
+    def also_reads(self, locations: Sequence[str]) -> None:
+        self._read += locations
+
+    def check_output(self, target: PathLike | None, kind: str) -> None:
+        """Refuse a bad output path before any work is done."""
+        if target is not None:
+            if resolve(target) in self._targets:
+                raise InputError(f"{target} is named for two outputs.")
+            self._targets.append(resolve(target))
+            check_writable(target, kind, inputs={mark_of(location) for location in self._read}, force=self.force)
+
+    @contextmanager
+    def executing(self) -> Iterator[Executor]:
+        compute = (self.given.get(key) for key in ("cluster", "workers", "memory"))
+        with self.reporter.watching_compiler(), executing(*compute) as executor:
+            yield executor
+
+    @contextmanager
+    def pipeline(self, out: PathLike) -> Iterator[Pipeline]:
+        location = resolve(out)
+        if inside := [target for target in self._targets if f"{target}/".startswith(f"{location}/")]:
+            raise InputError(f"{inside[0]} lies inside the store. Choose a place beside it.")
+        with self.executing() as executor, opened(location, executor, self.reporter) as pipeline:
+            yield pipeline
+
+    def name_stages(self, tensor: Stage, pipeline: Pipeline) -> list[Stage]:
+        digests = fingerprints([reader.file for reader in self.names.values()], pipeline)
+        return [
+            names.stage(axis, reader, digest, tensor)
+            for (axis, reader), digest in zip(self.names.items(), digests, strict=True)
+        ]
+
+
+def check(settings: Settings) -> None:
+    """Refuse unknown keys and bad values, loading the methods only if there are keys for them."""
+    sections: list[type[Section]] = [DataOptions, EvaluateOptions]
+    if any(not key.startswith(("data.", "evaluate.")) for key in settings.values.keys() - {"seed"}):
+        sections += [methods.load(name).section for name in methods.REGISTRY]
+    settings.check(sections)
+    _ = settings.seed

@@ -1,0 +1,203 @@
+"""Results as lines of plain text. Each function is named after its command."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from folkrec.text import counted, format_bytes, format_seconds, printable
+
+Found = Mapping[str, Any]
+_NUMERIC = re.compile(r"[-+]?[\d,.]+(e[-+]\d+)?( ± [\d.]+| \w+)?|–|")
+_MOST_TESTS = 15
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:
+    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
+    columns = list(zip(*cells, strict=True))
+    formats = [
+        f"{'>' if all(map(_NUMERIC.fullmatch, column[1:])) else '<'}{max(map(len, column))}" for column in columns
+    ]
+    return ["  ".join(map(format, row, formats)).rstrip() for row in cells]
+
+
+def _cell(value: Any) -> str:
+    return "–" if value is None else f"{value:.4g}" if isinstance(value, float) else printable(str(value))
+
+
+def _counts(counts: Found) -> str:
+    return ", ".join(counted(count, name[:-1]) for name, count in counts.items())
+
+
+def _labels(rows: Sequence[Found], axis: str, most: int | None = None) -> str:
+    return ", ".join(row.get(f"{axis}_name") or row[axis] for row in rows[:most])
+
+
+def demo(found: Found) -> Iterator[str]:
+    user = found["user"]
+    yield f"Generated {_counts(found['counts'])}."
+    yield ""
+    yield f"{user['id']} tags most with: {_labels(user['tags'], 'tag', 5)}"
+    yield f"and has posted: {_labels(user['items'], 'item', 5)}, …"
+    yield ""
+    columns = ([row["item"] for row in rows] for rows in found["lists"].values())
+    yield from _table(
+        ["rank", *found["lists"]], ((rank + 1, *items) for rank, items in enumerate(zip(*columns, strict=True)))
+    )
+    if found["store"]:
+        yield ""
+        yield f"Next: folkrec recommend {found['store']} --user {user['id']} --why"
+
+
+def run(found: Found) -> Iterator[str]:
+    methods = [name.split("/")[1] for name in found["stages"] if name.startswith("recommendations/")]
+    yield f"Lists for {counted(found['counts']['users'], 'user')} by {', '.join(methods)} are in {found['store']}"
+
+
+def plan(found: Found) -> Iterator[str]:
+    yield _counts(found["counts"])
+    rows = [
+        (
+            name,
+            *(format_bytes(row[key]) for key in ("memory_bytes", "disk_bytes")),
+            format_bytes(row["scratch_bytes"]),
+            format_seconds(row["seconds"]),
+            row["tasks_at_once"],
+        )
+        for name, row in found["stages"].items()
+    ]
+    total = (
+        "whole run, at its peak",
+        format_bytes(found["memory_bytes"]),
+        format_bytes(found["disk_bytes"]),
+        "",
+        format_seconds(found["seconds"]),
+        "",
+    )
+    yield from _table(("stage", "memory", "disk", "scratch", "time", "tasks at once"), [*rows, total])
+    yield from (f"run would refuse: {problem}" for problem in found["problems"])
+
+
+def evaluate(found: Found) -> Iterator[str]:
+    n, test = found["n"], found["splits"][0]["test"]
+    yield (
+        f"{counted(found['repeats'], 'split')}, the first with {counted(test['posts'], 'test post')} of "
+        f"{counted(test['users'], 'user')}, {test['new_users']:,} of them absent from training."
+    )
+    for names in (
+        ("ndcg", "f1", "precision", "recall"),
+        ("inter_diversity", "intra_similarity", "coverage", "novelty"),
+    ):
+        metrics = [*(f"{name}@{n}" for name in names), "seconds" if "ndcg" in names else "ranking_score"]
+        yield ""
+        yield from _table(
+            ["method", *metrics],
+            ([name, *(_mean(found, name, metric) for metric in metrics)] for name in found["methods"]),
+        )
+    tests = [test for test in found["comparisons"] if test["metric"] == f"ndcg@{n}"]
+    if 0 < len(tests) <= _MOST_TESTS:
+        yield ""
+        rows = ((test["a"], test["b"], f"{test['difference']:+.4f}", f"{test['p_holm']:.2g}") for test in tests)
+        yield from _table(("a", "b", f"ndcg@{n}, a - b", "p (Holm)"), rows)
+    if choice := found.get("choice"):
+        yield ""
+        yield from _table(("variant", f"validation {choice['metric']}"), choice["validation"].items())
+        yield f"Best on validation posts: {choice['best']}"
+
+
+def _mean(found: Found, name: str, metric: str) -> str | None:
+    mean, interval = found["methods"][name][metric], found["intervals"][name].get(metric)
+    if mean is None or metric == "seconds":
+        return mean and f"{mean:.2f}"
+    return f"{mean:.4f} ± {interval[1] - mean:.4f}" if interval else f"{mean:.4f}"
+
+
+def recommend(rows: Sequence[Found]) -> Iterator[str]:
+    if not rows:
+        yield "No item is left to list."
+        return
+    header = [key for key in rows[0] if key != "why" and (key != "user" or rows[0][key] is not None)]
+    first, *lines = _table(header, ([row[key] for key in header] for row in rows))
+    yield first
+    for row, line in zip(rows, lines, strict=True):
+        yield line
+        for reason in row.get("why", ()):
+            causes = [f"{axis}s: {_labels(reason[f'{axis}s'], axis)}" for axis in ("item", "tag") if reason[f"{axis}s"]]
+            yield f"{reason['contribution']:+14.3g} {reason['share']:4.0%}  {reason['signal']}" + (
+                f" ({'; '.join(causes)})" if causes else ""
+            )
+
+
+similar = suggest_tags = recommend
+
+
+def export(found: Found) -> Iterator[str]:
+    return iter(())
+
+
+def generate(rows: int) -> Iterator[str]:
+    yield f"Wrote {counted(rows, 'row')}."
+
+
+def inspect(found: Found) -> Iterator[str]:
+    yield f"{found['store']}: format {found['format']}, {'complete' if found['complete'] else 'unfinished'}"
+    if found["counts"]:
+        yield _counts(found["counts"])
+    if "user" in found:
+        yield from _user(found["user"])
+    if part := found.get("slice"):
+        for user, cells in zip(part["users"], part["cells"], strict=True):
+            yield ""
+            yield from _table(
+                [f"{part['model']}, user {user}", *part["tags"]],
+                ([item, *row] for item, row in zip(part["items"], cells, strict=True)),
+            )
+    if "damaged" in found:
+        yield from (f"missing or damaged: {file}" for file in found["damaged"])
+        faulty = found["damaged"] or not found["complete"]
+        yield "Repeat the `folkrec run` command to mend the store." if faulty else "Every chunk is sound."
+    if not found.keys() & {"user", "slice", "damaged"}:
+        yield from _contents(found)
+
+
+def _contents(found: Found) -> Iterator[str]:
+    stages = found["stages"]
+    yield ""
+    yield from _table(
+        ("stage", "time"),
+        ((name, format_seconds(own["seconds"]) if own["complete"] else "unfinished") for name, own in stages.items()),
+    )
+    yield ""
+    settings = {
+        key: value for own in stages.values() for key, value in own["settings"].items() if "." in key or key == "seed"
+    }
+    yield from _table(("setting", "value"), settings.items())
+    for name, own in stages.items():
+        if "fit" in own["facts"]:
+            yield ""
+            fits = " ".join(f"{fit:.4f}" for fit in own["facts"]["fit"])
+            yield f"{name} at rank {tuple(own['facts']['ranks'])}, fit by sweep: {fits}"
+    yield ""
+    rows = (
+        (
+            path,
+            own["dtype"],
+            *(" × ".join(map(str, own[key])) for key in ("shape", "chunks")),
+            format_bytes(own["bytes"]),
+        )
+        for path, own in found["arrays"].items()
+    )
+    yield from _table(("array", "type", "shape", "chunks", "size"), rows)
+
+
+def _user(user: Found) -> Iterator[str]:
+    yield ""
+    yield f"User {user['id']} has index {user['index']} and {counted(len(user['items']), 'post')}."
+    yield f"Items: {_labels(user['items'], 'item', 20)}"
+    yield f"Most used tags: {_labels(user['tags'], 'tag', 20)}"
+    for model, lists in user["models"].items():
+        for (name, rows), axis in zip(lists.items(), ("item", "tag"), strict=True):
+            yield ""
+            yield from _table(
+                (f"{model} {name.replace('_', ' ')}", "largest cell"),
+                ((_labels([row], axis), row["score"]) for row in rows),
+            )

@@ -1,0 +1,1 @@
+"""Splits, metrics, comparison and the report. Each split is a store of its own, run through the usual stages."""

@@ -1,0 +1,116 @@
+"""Means with intervals, and paired tests.
+
+The unit of sampling is the user. A metric's error is the sum of its users' influences, and a user who is
+tested in several repeats counts once, with the influences added up. So repeats never fake more evidence.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from folkrec.store.arrays import Array
+
+_LEVEL = 0.95
+
+
+@dataclass(frozen=True)
+class Result:
+    """One set of lists on one split."""
+
+    users: Array  # each test user's index in the data that was split
+    per_user: Array  # a sum and a count for each of the measures
+    facts: Mapping[str, Any]
+
+    def ratio(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        column = 2 * list(self.facts["measures"]).index(name)
+        return self.per_user.whole()[:, column], self.per_user.whole()[:, column + 1]
+
+    def estimate(self, name: str) -> tuple[float | None, np.ndarray | None]:
+        """A metric's value, and each user's influence on it if it belongs to users."""
+        if name.startswith("f1@"):
+            (p, by_p), (r, by_r) = (self._mean(f"{part}{name[2:]}") for part in ("precision", "recall"))
+            total = (p + r) or 1.0
+            return 2 * p * r / total, 2 * (r * r * by_p + p * p * by_r) / total**2
+        if name in self.facts["measures"] and self.ratio(name)[1].any():
+            return self._mean(name)
+        return self.facts["overall"].get(name), None
+
+    def _mean(self, name: str) -> tuple[float, np.ndarray]:
+        sums, counts = self.ratio(name)
+        mean = float(sums.sum() / counts.sum())
+        return mean, (sums - mean * counts) / counts.sum()
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A metric over all repeats."""
+
+    values: list[float]
+    influences: np.ndarray | None
+
+    @classmethod
+    def of(cls, results: Sequence[Result], name: str) -> "Estimate | None":
+        estimates = [result.estimate(name) for result in results]
+        values = [value for value, _ in estimates if value is not None]
+        influences = [influence for _, influence in estimates if influence is not None]
+        if len(values) < len(results):
+            return None
+        if not influences:
+            return cls(values, None)
+        _, users = np.unique(np.concatenate([result.users.whole() for result in results]), return_inverse=True)
+        return cls(values, np.bincount(users, np.concatenate(influences)) / len(results))
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.values))
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        by_user = None if self.influences is None or other.influences is None else self.influences - other.influences
+        return Estimate(np.subtract(self.values, other.values).tolist(), by_user)
+
+    def _error(self) -> tuple[float, int]:
+        """The standard error and its degrees of freedom: across users or, for a metric of all lists, across repeats."""
+        parts = (np.array(self.values) - self.mean) / len(self.values) if self.influences is None else self.influences
+        return float(np.sqrt(parts @ parts * len(parts) / max(len(parts) - 1, 1))), len(parts) - 1
+
+    def interval(self) -> list[float] | None:
+        from scipy.special import stdtrit
+
+        error, freedom = self._error()
+        margin = error * float(stdtrit(max(freedom, 1), (1 + _LEVEL) / 2))
+        return [self.mean - margin, self.mean + margin] if freedom else None
+
+    def p_value(self) -> float:
+        """Of a two-sided t-test against zero."""
+        from scipy.special import stdtr
+
+        error, freedom = self._error()
+        if not freedom or abs(self.mean) < 1e-12:
+            return 1.0
+        return float(2 * stdtr(freedom, -abs(self.mean) / error)) if error else 0.0
+
+
+def paired_tests(results: Mapping[str, Sequence[Result]], metric: str) -> list[dict[str, Any]]:
+    """Every pair of methods on the same splits, with p-values corrected for their number by Holm's rule."""
+    estimates = {name: found for name, own in results.items() if (found := Estimate.of(own, metric))}
+    tests: list[dict[str, Any]] = []
+    for a, b in combinations(estimates, 2):
+        if results[a][0].users.key == results[b][0].users.key:
+            gap = estimates[a] - estimates[b]
+            tests.append(
+                {
+                    "a": a,
+                    "b": b,
+                    "metric": metric,
+                    "difference": gap.mean,
+                    "interval": gap.interval(),
+                    "p": gap.p_value(),
+                }
+            )
+    floor = 0.0
+    for place, test in enumerate(sorted(tests, key=lambda test: test["p"])):
+        floor = test["p_holm"] = min(max(floor, test["p"] * (len(tests) - place)), 1.0)
+    return tests

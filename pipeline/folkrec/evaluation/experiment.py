@@ -1,0 +1,170 @@
+"""An evaluation from start to end: its splits, the choice on validation posts, and the summary."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from folkrec.errors import InputError
+from folkrec.evaluation import exchange
+from folkrec.evaluation.comparison import Estimate, Result, paired_tests
+from folkrec.evaluation.metrics import LOWER_IS_BETTER
+from folkrec.evaluation.options import EvaluateOptions
+from folkrec.evaluation.splits import Split
+from folkrec.evaluation.sweeps import Variant
+from folkrec.evaluation.trial import Trial, split_off
+from folkrec.ingest.reader import Reader
+from folkrec.query.inspecting import counts
+from folkrec.runtime.pipeline import Pipeline
+from folkrec.store.tensor import Tensor
+
+_BY_USER = ("precision", "recall", "ndcg", "intra_similarity", "novelty")
+_BY_LENGTH = ("precision", "recall", "f1", "ndcg", "inter_diversity", "intra_similarity", "coverage", "novelty")
+
+
+@dataclass
+class Experiment:
+    options: EvaluateOptions
+    n: int
+    repeats: int
+    seed: int
+    foreign: Mapping[str, Reader]
+    split_folder: str | None
+    results: dict[str, list[Result]] = field(default_factory=lambda: defaultdict(list))
+    variants: dict[str, Variant] = field(default_factory=dict)
+    validation: dict[Variant, list[float]] = field(default_factory=lambda: defaultdict(list))
+    chosen: dict[str, list[Mapping[str, Any]]] = field(default_factory=lambda: defaultdict(list))
+    splits: list[dict[str, Any]] = field(default_factory=list)
+    weights: dict[str, object] | None = None
+    _sources: dict[str, Tensor] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.lengths = sorted({self.n, *(self.options.at or (1, 5, 10, 20))})
+        self.metrics = [*(f"{name}@{n}" for name in _BY_LENGTH for n in self.lengths), "ranking_score"]
+        if self.options.choose not in (None, *self.metrics):
+            raise InputError(f"--choose {self.options.choose}: the metrics are {', '.join(self.metrics)}.")
+
+    def run(
+        self, pipeline: Pipeline, variants: Sequence[Variant], test: Tensor | None, validation: Tensor | None
+    ) -> None:
+        """Score the variants on every repeat of the data in the pipeline's store."""
+        data = Tensor(pipeline.store)
+        for repeat in range(self.repeats):
+            kept = self._split(data, repeat, 0) if test is None else Split(data, 0)
+            held = kept if test is None else Split(test)
+            with split_off(
+                pipeline, f"split-{repeat + 1}", kept, held, self.lengths, self.options.ranking_score
+            ) as trial:
+                self.splits.append({"training": counts(trial.training.store), "test": trial.facts})
+                if self.split_folder:
+                    exchange.save_split(trial.training, held, split_folder(self.split_folder, repeat))
+                picked = self._choose(trial, variants, repeat, validation) if self.options.choose else variants
+                scored = {
+                    (v.method.name if self.options.choose else v.label): (v, r) for v, r in trial.score(picked).items()
+                }
+                self.variants |= {label: variant for label, (variant, _) in scored.items()}
+                found = {label: result for label, (_, result) in scored.items()}
+                for label, result in (
+                    found | {name: trial.score_file(file) for name, file in self.foreign.items()}
+                ).items():
+                    self.results[label].append(result)
+                    self._sources[label] = held.source
+                if self.weights is None and any(variant.method.name == "diffusion" for variant in variants):
+                    self.weights = trial.weight_distribution()
+
+    def _split(self, source: Tensor, repeat: int, depth: int) -> Split:
+        return Split(source, self.options.share, self.options.split == "untagged", (self.seed, repeat, depth))
+
+    def _choose(self, trial: Trial, variants: Sequence[Variant], repeat: int, given: Tensor | None) -> list[Variant]:
+        """Each method's best variant on posts held out of this repeat's training data, never on its test posts."""
+        metric = str(self.options.choose)
+        kept = self._split(trial.training, repeat, 1) if given is None else Split(trial.training, 0)
+        held = kept if given is None else Split(given)
+        with split_off(trial.pipeline, "validation", kept, held, self.lengths, metric == "ranking_score") as inner:
+            for variant, result in inner.score(variants).items():
+                value = result.estimate(metric)[0]
+                if value is None:
+                    raise InputError(f"{variant.label} has no {metric} to choose by.")
+                self.validation[variant].append(value)
+        best: dict[str, Variant] = {}
+        for variant in sorted(variants, key=lambda variant: self._loss(self.validation[variant][-1])):
+            best.setdefault(variant.method.name, variant)
+        picked = [variant for variant in variants if variant in best.values()]
+        for variant in picked:
+            self.chosen[variant.method.name].append(variant.swept)
+        return picked
+
+    def _loss(self, value: float) -> float:
+        return value if str(self.options.choose).startswith(LOWER_IS_BETTER) else -value
+
+    def best(self) -> Variant:
+        """The variant with the best mean on validation posts."""
+        return min(self.validation, key=lambda variant: self._loss(float(np.mean(self.validation[variant]))))
+
+    def summary(self) -> dict[str, Any]:
+        means: dict[str, dict[str, Any]] = {}
+        intervals: dict[str, dict[str, Any]] = {}
+        for label, results in self.results.items():
+            estimates = {name: Estimate.of(results, name) for name in self.metrics}
+            seconds = [result.facts["method_seconds"] for result in results]
+            means[label] = {name: found and found.mean for name, found in estimates.items()}
+            means[label]["seconds"] = None if None in seconds else float(np.mean(seconds))
+            intervals[label] = {name: found and found.interval() for name, found in estimates.items()}
+        found = {
+            "n": self.n,
+            "at": self.lengths,
+            "repeats": self.repeats,
+            "splits": self.splits,
+            "methods": means,
+            "intervals": intervals,
+            "comparisons": [test for name in ("ndcg", "f1") for test in paired_tests(self.results, f"{name}@{self.n}")],
+            "variants": {
+                label: {
+                    "method": v.method.name,
+                    "swept": {} if self.chosen else v.swept,
+                    "settings": v.method.settings(),
+                }
+                for label, v in self.variants.items()
+            },
+            "weights": self.weights,
+        }
+        if self.options.choose:
+            values = {variant.label: float(np.mean(own)) for variant, own in self.validation.items()}
+            found["choice"] = {
+                "metric": self.options.choose,
+                "validation": values,
+                "chosen": dict(self.chosen),
+                "best": self.best().label,
+            }
+        return found
+
+    def per_user(self) -> tuple[pa.Schema, Iterator[pa.Table]]:
+        names = [name for name in self.metrics if name.startswith((*_BY_USER, "ranking_score"))]
+        schema = pa.schema(
+            {"method": pa.string(), "repeat": pa.int32(), "user": pa.string()} | dict.fromkeys(names, pa.float64())
+        )
+
+        def tables() -> Iterator[pa.Table]:
+            for label, results in self.results.items():
+                for repeat, result in enumerate(results):
+                    users = self._sources[label].ids("user", result.users.whole())
+                    columns = [
+                        pa.repeat(label, len(users)),
+                        np.full(len(users), repeat + 1, np.int32),
+                        pa.array(users, pa.string()),
+                    ]
+                    for name in names:
+                        sums, sizes = (
+                            result.ratio(name) if name in result.facts["measures"] else np.zeros((2, len(users)))
+                        )
+                        columns.append(pa.array(sums / np.maximum(sizes, 1), mask=sizes == 0))
+                    yield pa.table(columns, schema=schema)
+
+        return schema, tables()
+
+
+def split_folder(folder: str, repeat: int) -> str:
+    return f"{folder}/repeat-{repeat + 1}" if repeat else folder

@@ -1,0 +1,67 @@
+"""Metrics of a block of users' lists.
+
+Every metric that belongs to a user is kept as a sum and a count, so that blocks add up exactly and the
+comparison can see how users vary. Items numbered from `n_items` on are absent from training.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from folkrec.kernels.metrics import pair_similarities
+from folkrec.kernels.top import lookup
+from folkrec.structures import Csr
+
+Ratio = tuple[np.ndarray, np.ndarray]  # for each user, a sum and how many things it is over
+LOWER_IS_BETTER = ("intra_similarity", "ranking_score")
+
+
+def accuracy(lists: np.ndarray, held: Csr, lengths: Sequence[int]) -> dict[str, Ratio]:
+    """Precision, recall and nDCG at each length."""
+    hits = lookup(held, np.arange(len(lists), dtype=np.int32)[:, None].copy(), lists)[:, 0].astype(float)
+    discounts, wanted, one = 1 / np.log2(np.arange(max(lengths)) + 2), held.lengths(), np.ones(len(lists))
+    found, gains = np.cumsum(hits, axis=1), np.cumsum(hits * discounts[: hits.shape[1]], axis=1)
+    metrics = {}
+    for n in lengths:
+        last = min(n, hits.shape[1]) - 1
+        metrics[f"precision@{n}"] = found[:, last] / n, one
+        metrics[f"recall@{n}"] = found[:, last] / wanted, one
+        metrics[f"ndcg@{n}"] = gains[:, last] / np.cumsum(discounts)[np.minimum(wanted, n) - 1], one
+    return metrics
+
+
+def variety(lists: np.ndarray, item_users: Csr, n_users: int, lengths: Sequence[int]) -> dict[str, Ratio]:
+    """Intra-similarity and novelty at each length. `item_users` has the training posts of the listed items."""
+    known = np.where(lists < item_users.n_rows, lists, -1)
+    pairs = pair_similarities(known, item_users, n_users)
+    posts = np.where(known >= 0, item_users.indptr[known + 1] - item_users.indptr[known], n_users)
+    metrics = {}
+    for n in lengths:
+        listed = (lists[:, :n] >= 0).sum(axis=1)
+        mean = 2 * pairs[:, :n][:, -1] / np.maximum(listed * (listed - 1), 1)
+        metrics[f"intra_similarity@{n}"] = mean, (listed > 1).astype(float)
+        metrics[f"novelty@{n}"] = np.log2(n_users / posts[:, :n]).sum(axis=1), (known[:, :n] >= 0).sum(axis=1)
+    return metrics
+
+
+def relative_positions(scores: np.ndarray, seen: np.ndarray, held: np.ndarray, n_absent: int) -> float:
+    """The sum over one user's held-out items of position / unposted items. Ties and the unscored share a mid-position.
+
+    `scores` has NaN for unscored items, and is overwritten.
+    """
+    scores[seen] = np.nan
+    ranked, unposted = np.sort(scores[~np.isnan(scores)]), len(scores) + n_absent - len(seen)
+    own = scores[held[held < len(scores)]]
+    own = own[~np.isnan(own)]
+    below, not_above = np.searchsorted(ranked, own, "left"), np.searchsorted(ranked, own, "right")
+    positions = (len(ranked) - not_above + (not_above - below + 1) / 2).sum()
+    return (positions + (len(held) - len(own)) * (len(ranked) + unposted + 1) / 2) / unposted
+
+
+def spread(times_listed: np.ndarray, n_items: int, n_lists: int, n: int) -> dict[str, float | None]:
+    """Inter-diversity and coverage, from how often each item is among the first `n` of a list."""
+    overlap, pairs = float(times_listed @ (times_listed - 1.0)), n_lists * (n_lists - 1)
+    return {
+        f"inter_diversity@{n}": 1 - overlap / (pairs * n) if pairs else None,
+        f"coverage@{n}": int(np.count_nonzero(times_listed[:n_items])) / n_items,
+    }

@@ -1,0 +1,1 @@
+"""Answers from a finished store. Looking up a stored list imports neither Dask nor numba."""

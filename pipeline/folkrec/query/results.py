@@ -1,0 +1,137 @@
+"""`folkrec.open`: a store's contents as lazy arrays, and its queries as methods."""
+
+import os
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from folkrec.arguments import PathLike
+from folkrec.query import inspecting, related
+from folkrec.query.lists import Lists, stored_methods
+from folkrec.query.recommending import Row, recommend
+from folkrec.runtime.progress import Reporter
+from folkrec.store.arrays import Array
+from folkrec.store.factors import Factors
+from folkrec.store.store import Store
+from folkrec.store.tensor import Tensor
+
+if TYPE_CHECKING:
+    import dask.array as da
+
+
+class Model(NamedTuple):
+    core: np.ndarray
+    user: "da.Array"
+    item: "da.Array"
+    tag: "da.Array"
+
+
+class Results:
+    """A store. Every call reads it as it is now, so a handle follows a link that is switched to a new store.
+
+    A lazy array that was taken before ``--force`` changed the store must not be computed afterwards.
+    """
+
+    def __init__(self, store: PathLike) -> None:
+        self.location = os.fspath(store)
+        Store.open(store)
+
+    def __fspath__(self) -> str:
+        return self.location
+
+    def __repr__(self) -> str:
+        return f"folkrec.open({self.location!r})"
+
+    @property
+    def _tensor(self) -> Tensor:
+        return Tensor(Store.open(self.location))
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return inspecting.counts(self._tensor.store)
+
+    @property
+    def methods(self) -> list[str]:
+        return stored_methods(self._tensor.store)
+
+    def ids(self, axis: str) -> np.ndarray:
+        """The id of each index along "user", "item" or "tag"."""
+        return self._tensor.store.array(f"ids/{axis}")[:]
+
+    @property
+    def tensor(self) -> "da.Array":
+        """The 0/1 user × item × tag tensor, in `sparse.COO` blocks of users."""
+        import dask.array as da
+
+        tensor = self._tensor
+        blocks, sizes, name = (tensor.blocks(), tensor.sizes, f"folkrec-{tensor.store.record('tensor').fingerprint}")
+        tasks = {(name, k, 0, 0): (partial(tensor.coo, block),) for k, block in enumerate(blocks)}
+        chunks = (tuple(stop - start for start, stop in blocks), (sizes.items,), (sizes.tags,))
+        return da.Array(tasks, name, chunks, meta=tensor.coo((0, 0)))
+
+    def factors(self, model: str | None = None) -> Model:
+        """The core and the factors of "hooi", "hosvd" or "cp"."""
+        found = inspecting.model_in(self._tensor.store, model)
+        return Model(found.core.copy(), *(_lazy(found.factor(axis)) for axis in ("user", "item", "tag")))
+
+    def reconstruction(
+        self, model: str | None = None, *, users: Any = None, items: Any = None, tags: Any = None
+    ) -> "da.Array":
+        """Ŷ, computed lazily from the factors, for all indices or for the slices or index lists given.
+
+        Choose the part here rather than by slicing the result: all of a large tensor has too many chunks for Dask.
+        """
+        import dask.array as da
+
+        found = inspecting.model_in(self._tensor.store, model)
+        parts = {"user": users, "item": items, "tag": tags}
+        chosen = [
+            np.atleast_1d(np.arange(len(found.factor(axis)))[slice(None) if part is None else part])
+            for axis, part in parts.items()
+        ]
+        stripe = max(32, len(chosen[2]) // 1024)
+        lengths = (max((1 << 24) // (stripe * min(max(len(chosen[1]), 1), 1 << 14)), 1), 1 << 14, stripe)
+        u, i, t = (da.from_array(indices, length) for indices, length in zip(chosen, lengths, strict=True))
+        return da.blockwise(
+            partial(Factors.cells, found), "uit", u, "u", i, "i", t, "t", meta=np.empty((0, 0, 0), np.float32)
+        )
+
+    def lists(self, method: str | None = None) -> tuple["da.Array", "da.Array"]:
+        """Item indices and scores, as (user, rank). -1 pads a short list, and a NaN score marks the fallback."""
+        found = Lists.of(self._tensor, method, None, np.empty(0, bool), Reporter(quiet=True))
+        items, scores = (
+            _lazy(found.tensor.store.array(f"recommendations/{found.name}/{name}")) for name in ("item", "score")
+        )
+        return items[:, : found.n], scores[:, : found.n]
+
+    def recommend(self, user: Any = None, **options: Any) -> list[Row]:
+        return recommend(self, user, **options)
+
+    def similar(self, item: Any, **options: Any) -> list[Row]:
+        return related.similar(self, item, **options)
+
+    def suggest_tags(self, user: Any = None, item: Any = None, **options: Any) -> list[Row]:
+        return related.suggest_tags(self, user, item, **options)
+
+    def inspect(self, **options: Any) -> dict[str, Any]:
+        return inspecting.inspect(self, **options)
+
+    def export(self, file: PathLike, **options: Any) -> dict[str, Any]:
+        from folkrec.query.exporting import export
+
+        return export(self, file, **options)
+
+
+def open(store: PathLike) -> Results:
+    """Open a store for reading."""
+    return Results(store)
+
+
+def _lazy(array: Array) -> "da.Array":
+    import dask.array as da
+    from dask.base import tokenize
+
+    return da.from_array(
+        array, array.chunks, name=f"folkrec-{tokenize(array.key)}", meta=np.empty((0,) * len(array.shape), array.dtype)
+    )
