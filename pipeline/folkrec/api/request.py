@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypedDict
 
 from folkrec import methods
@@ -20,6 +21,7 @@ from folkrec.runtime.progress import Reporter
 from folkrec.runtime.stage import Stage
 from folkrec.settings import Section, Settings, flatten, read_toml
 from folkrec.store.objects import resolve
+from folkrec.structures import Sizes
 
 
 class Options(TypedDict, total=False):
@@ -120,10 +122,12 @@ class Request:
 
     def name_stages(self, tensor: Stage, pipeline: Pipeline) -> list[Stage]:
         digests = fingerprints([reader.file for reader in self.names.values()], pipeline)
-        return [
-            names.stage(axis, reader, digest, tensor)
-            for (axis, reader), digest in zip(self.names.items(), digests, strict=True)
-        ]
+        stages = []
+        for (axis, reader), digest in zip(self.names.items(), digests, strict=True):
+            stages.append(stage := names.stage(axis, reader, digest, tensor))
+            if not pipeline.is_current(stage):
+                pipeline.run("check names", [partial(names.check, reader)], stage.cost(Sizes(0, 0, 0, 0, 0)))
+        return stages
 
 
 def check(settings: Settings) -> None:

@@ -17,7 +17,7 @@ from folkrec.ingest.reader import Reader
 from folkrec.methods import lists
 from folkrec.methods.diffusion import tag_weights
 from folkrec.runtime.budget import Cost, block_bytes
-from folkrec.runtime.pipeline import Pipeline, in_order, opened, run_tasks
+from folkrec.runtime.pipeline import Pipeline, in_order, opened
 from folkrec.runtime.stage import Stage
 from folkrec.store.store import Record
 from folkrec.store.tensor import Block, Tensor
@@ -81,9 +81,7 @@ class Trial:
         """The share of training posts whose tag weight is below each bound, and the mean weight."""
         tasks = [partial(_weight_histogram, self.training, block) for block in self.training.blocks()]
         cost = Cost(block_bytes(self.training.sizes, 60))
-        *counts, total = np.sum(
-            run_tasks(self.pipeline.executor, self.pipeline.reporter, "weights", tasks, cost), axis=0
-        )
+        *counts, total = np.sum(self.pipeline.run("weights", tasks, cost), axis=0)
         posts = self.training.sizes.posts
         return {
             "bounds": _WEIGHT_BINS[1:].tolist(),

@@ -19,7 +19,7 @@ from folkrec.ingest.reader import Reader
 from folkrec.ingest.tables import spill
 from folkrec.outputs import kind_of, mark_of
 from folkrec.runtime.budget import MIB, Cost
-from folkrec.runtime.pipeline import Pipeline, run_tasks
+from folkrec.runtime.pipeline import Pipeline
 from folkrec.runtime.stage import Facts, Job, Stage
 from folkrec.structures import Sizes
 from folkrec.text import counted
@@ -144,5 +144,5 @@ def fingerprints(found: Sequence[InputFile], pipeline: Pipeline) -> list[str]:
     """A hash of each file's content, computed in parallel."""
     starts = [range(0, file.size, DIGEST_BYTES) for file in found]
     tasks = [partial(file.digest, start) for file, own in zip(found, starts, strict=True) for start in own]
-    digests = iter(run_tasks(pipeline.executor, pipeline.reporter, "fingerprint", tasks, Cost(4 * MIB)))
+    digests = iter(pipeline.run("fingerprint", tasks, Cost(4 * MIB)))
     return [hashlib.sha256("".join(next(digests) for _ in own).encode()).hexdigest() for own in starts]

@@ -18,9 +18,16 @@ import pyarrow.csv
 from folkrec.ingest import dialect
 from folkrec.ingest.columns import Wanted
 from folkrec.ingest.files import InputFile
-from folkrec.ingest.reader import MAX_LINE_BYTES, Batch, LineReader, Problem, as_text
+from folkrec.ingest.reader import MAX_LINE_BYTES, TOO_LONG, Batch, LineReader, Problem, as_text
 
 _OPEN_QUOTE = "a quote opens and is not closed on this line"
+
+
+def _cause_of(error: csv.Error) -> str:
+    """Why the parser gave up within one line."""
+    if "field limit" in str(error):
+        return TOO_LONG
+    return "text follows a closing quote" if "expected after" in str(error) else _OPEN_QUOTE
 
 
 class Delimited(LineReader):
@@ -113,8 +120,7 @@ class Delimited(LineReader):
                 cells = next(records)
                 cause = self._fault(cells, lines[start:position])
             except csv.Error as error:
-                stray = "expected after" in str(error) and position == start + 1
-                cells, cause = [], "text follows a closing quote" if stray else _OPEN_QUOTE
+                cells, cause = [], _cause_of(error) if position == start + 1 else _OPEN_QUOTE
             if cause:
                 problems.append(Problem(start, cause, lines[start].rstrip("\n"), '"' in lines[start]))
                 position = start + 1

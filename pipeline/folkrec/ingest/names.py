@@ -52,7 +52,12 @@ def _build(axis: str, reader: Reader, fold: bool, job: Job) -> Facts:
     }
 
 
-def _matched(reader: Reader, fold: bool, ids: Array) -> Output:
+def check(reader: Reader) -> None:
+    """Read the whole file, so that a fault in it stops the run before any work is done or any name is lost."""
+    _read(reader, fold=False)
+
+
+def _read(reader: Reader, fold: bool) -> tuple[pa.Array, pa.Array]:
     keys, names = read_columns(reader)
     keys, names = strings.normalised(keys, fold=fold), strings.normalised(names, fold=False)
     first = names.take(pc.index_in(keys, keys))
@@ -61,6 +66,11 @@ def _matched(reader: Reader, fold: bool, ids: Array) -> Output:
         raise InputError(
             f"{reader.file.name} names {keys[row].as_py()!r} both {first[row].as_py()!r} and {names[row].as_py()!r}."
         )
+    return keys, names
+
+
+def _matched(reader: Reader, fold: bool, ids: Array) -> Output:
+    keys, names = _read(reader, fold)
     chunks = [pa.array(ids[region], pa.large_string()) for region in ids.regions()]
     found = names.take(pc.index_in(pa.chunked_array(chunks, pa.large_string()), keys)).combine_chunks()
     return Output(strings.to_arrays(found.fill_null(""), "names"), {"missing": found.null_count})

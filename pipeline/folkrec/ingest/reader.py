@@ -17,6 +17,7 @@ from folkrec.ingest.files import InputFile
 
 PART_BYTES = 24 << 20
 MAX_LINE_BYTES = 16 << 20
+TOO_LONG = f"the line is longer than the limit, {MAX_LINE_BYTES >> 20} MiB"
 Part = tuple[int, int]  # a range of a file, in the reader's own unit
 
 
@@ -130,9 +131,7 @@ class LineReader(Reader):
         rest = b"" if chunk.endswith(b"\n") else next(more, b"")
         chunk += rest
         if len(rest) >= MAX_LINE_BYTES:
-            return self._refusal(
-                chunk, len(chunk) - 1, f"the line is longer than the limit, {MAX_LINE_BYTES >> 20} MiB"
-            )
+            return self._refusal(chunk, len(chunk) - 1, TOO_LONG)
         try:
             as_text(chunk).validate(full=True)
         except pa.ArrowInvalid:

@@ -1,5 +1,6 @@
 """Tasks on the distributed scheduler: local processes, an existing cluster, or one submitted as batch jobs."""
 
+import hashlib
 import logging
 import os
 import time
@@ -29,7 +30,7 @@ from folkrec.store.objects import Objects, size_of
 T = TypeVar("T")
 WAIT_SECONDS = 30.0  # for the first worker, and again should all be lost
 _LOOPBACK = "127.0.0.1:0"
-_PACKAGES = ("folkrec", "numba", "numpy", "pyarrow", "zarr")
+_PACKAGES = ("numba", "numpy", "pyarrow", "zarr")
 _BATCH_SYSTEMS = {
     "slurm": "SLURMCluster",
     "pbs": "PBSCluster",
@@ -46,6 +47,16 @@ def _on_worker(task: Callable[[], T], cache_bytes: int) -> T:
     _limit_blas_once()
     CACHE.resize(cache_bytes)
     return task()
+
+
+def _versions() -> dict[str, str]:
+    """folkrec's own has a hash of its source, since two commits can share a version number."""
+    sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
+    digest = hashlib.sha256("".join(path.read_text("utf-8") for path in sources).encode()).hexdigest()[:8]
+    return {package: version(package) for package in _PACKAGES} | {"folkrec": f"{version('folkrec')}+{digest}"}
+
+
+_own_versions = cache(_versions)
 
 
 def _unseen(files: Sequence[tuple[str, int]], folder: str, key: str) -> str | None:
@@ -153,14 +164,17 @@ class Cluster(Executor):
     def _check_versions(self) -> None:
         if self.local_budget_bytes is not None:
             return
-        for package in _PACKAGES:
-            for worker, found in self.client.run(version, package, on_error="return").items():
-                if found != version(package):
-                    theirs = f"{package} {found}" if isinstance(found, str) else f"no {package}"
-                    raise InputError(
-                        f"The worker at {worker} has {theirs}, and this machine has {version(package)}. "
-                        "Install the same versions everywhere."
-                    )
+        own = _own_versions()
+        try:
+            theirs = self.client.run(_versions)
+        except (ImportError, AttributeError) as error:
+            raise InputError(f"A worker cannot load this folkrec ({error}). Install it everywhere.") from None
+        for worker, found in theirs.items():
+            for package in (package for package in own if found.get(package) != own[package]):
+                raise InputError(
+                    f"The worker at {worker} has {package} {found.get(package)}, and this machine has {own[package]}. "
+                    "Install the same versions everywhere."
+                )
 
 
 @contextmanager

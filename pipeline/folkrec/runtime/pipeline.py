@@ -73,7 +73,7 @@ class Pipeline:
             self._refuse_changes(stages)
         self._clear_scratch(stages)
         self._verify(stages)
-        todo = [stage for stage in stages if not self._is_current(stage)]
+        todo = [stage for stage in stages if not self.is_current(stage)]
         sizes = None
         if todo and todo[0].name != "tensor":
             sizes = Tensor(self.store).sizes
@@ -93,13 +93,16 @@ class Pipeline:
                 self.reporter.note(note)
         return timings
 
+    def run(self, label: str, tasks: Sequence[Callable[[], T]], cost: Cost) -> list[T]:
+        return run_tasks(self.executor, self.reporter, label, tasks, cost)
+
     def is_sound(self, stage: Stage) -> bool:
         """Whether `update` would reuse this stage."""
         self._verify([stage])
-        return self._is_current(stage)
+        return self.is_current(stage)
 
     def _verify(self, stages: list[Stage]) -> None:
-        unchecked = [s.name for s in stages if self._is_current(s) and s.fingerprint not in self._sound]
+        unchecked = [s.name for s in stages if self.is_current(s) and s.fingerprint not in self._sound]
         for name, faults in find_damage(self.store, unchecked, self.executor, self.reporter).items():
             self.reporter.note(f"{faults[0]} is missing or damaged, so the {name} stage is rebuilt.")
             self.store.objects.delete(f"{SCRATCH}/{self.store.stages[name].fingerprint}")
@@ -109,7 +112,7 @@ class Pipeline:
         self.lease.check()
         self.store.save()
 
-    def _is_current(self, stage: Stage) -> bool:
+    def is_current(self, stage: Stage) -> bool:
         return self.store.has(stage.name) and self.store.stages[stage.name].fingerprint == stage.fingerprint
 
     def _refuse_changes(self, stages: list[Stage]) -> None:
@@ -176,7 +179,7 @@ class Pipeline:
 
     def _clear_scratch(self, stages: list[Stage]) -> None:
         """Keep only the pieces of work that can still be resumed."""
-        live = {stage.fingerprint for stage in stages if not self._is_current(stage)}
+        live = {stage.fingerprint for stage in stages if not self.is_current(stage)}
         live |= {record.fingerprint for record in self.store.stages.values() if not record.complete}
         for folder in self.store.objects.children(SCRATCH):
             if folder != LEASES and folder.removeprefix(f"{SCRATCH}/") not in live:

@@ -46,12 +46,12 @@ class Range(NamedTuple):
 
 
 def ranges(
-    runs: Sequence[Piece], samples: str, *, rows: int = RANGE_ROWS, snap: Callable[[Any], Any] = lambda key: key
+    runs: Sequence[Piece], samples: str, *, rows: int | None = None, snap: Callable[[Any], Any] = lambda key: key
 ) -> list[Range]:
     """Cut the runs' keys into ranges of about `rows` rows. `snap` moves a border to where one may lie."""
     sampled = [list(run[samples]) for run in runs]
     pooled = sorted(key for keys in sampled for key in keys)
-    count = max(-(-len(pooled) * STRIDE // rows), min(len(pooled) // 32, 2))
+    count = max(-(-len(pooled) * STRIDE // (rows or RANGE_ROWS)), min(len(pooled) // 32, 2))
     borders = sorted({snap(pooled[len(pooled) * k // count]) for k in range(1, count)})
     bare = [run.bare() for run in runs]
     found = []
@@ -67,24 +67,13 @@ def ranges(
 Entries = tuple[np.ndarray, np.ndarray | None]  # `pair_keys` of (row, column), and values; None counts the keys
 
 
-def regroup(
-    job: Job,
-    step: str,
-    entries: Callable[[T], Entries],
-    sources: Iterable[T],
-    n_rows: int,
-    finish: Callable[[Csr], Output] = lambda rows: Output(rows._asdict()),
-) -> list[Piece]:
-    """Gather the entries of every source by row. Equal keys add up. Each piece is `finish` of a range of rows."""
+def regrouped_matrix(job: Job, step: str, entries: Callable[[T], Entries], sources: Iterable[T], n_rows: int) -> Matrix:
+    """Gather the entries of every source by row. Equal keys add up."""
     runs = job.map(f"sort {step}", partial(_sorted_run, entries), sources)
     spans = ranges(runs, "samples", snap=lambda key: key >> 32 << 32)
-    pieces = job.map(f"merge {step}", partial(_merged_rows, n_rows, finish), spans)
+    pieces = job.map(f"merge {step}", partial(_merged_rows, n_rows), spans)
     job.discard(runs)
-    return pieces
-
-
-def regrouped_matrix(job: Job, step: str, entries: Callable[[T], Entries], sources: Iterable[T], n_rows: int) -> Matrix:
-    return joined_matrix(regroup(job, step, entries, sources, n_rows))
+    return joined_matrix(pieces)
 
 
 def _summed(keys: np.ndarray, values: np.ndarray | None, kind: Any = None) -> tuple[np.ndarray, np.ndarray]:
@@ -103,7 +92,7 @@ def _sorted_run(entries: Callable[[T], Entries], source: T) -> Output:
     return Output({"keys": keys, "values": values}, {"samples": keys[::STRIDE]})
 
 
-def _merged_rows(n_rows: int, finish: Callable[[Csr], Output], span: Range) -> Output:
+def _merged_rows(n_rows: int, span: Range) -> Output:
     first, last = (span.low or 0) >> 32, n_rows if span.high is None else span.high >> 32
     merged = _summed(*span.gather("values"), "stable")  # timsort merges sorted runs
-    return finish(Csr.from_keys(*merged, last - first, first))
+    return Output(Csr.from_keys(*merged, last - first, first)._asdict())

@@ -1,6 +1,7 @@
 """Whole files below a local folder or an S3 prefix, written atomically."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,7 +29,7 @@ def resolve(location: PathLike) -> str:
     if not is_remote(location):
         return str(Path(location).expanduser().resolve())
     url = urlsplit(location)
-    if url.scheme != "s3" or "@" in location.split("://")[1].split("/")[0] or "=" in url.query:
+    if url.scheme != "s3" or not re.fullmatch(r"[\w.-]+", url.netloc) or "=" in url.query:
         raise InputError(
             "A location is a local path or s3://bucket/key. "
             "Credentials belong in the AWS_* environment variables, never in the address."

@@ -21,9 +21,11 @@ from folkrec.store.tensor import Tensor
 from folkrec.structures import Csr, Sizes, falling_order, pair_keys, power
 
 USER_ITEMS, ITEM_USERS, ITEM_TAGS, TAG_ITEMS = 1000, 50, 64, 300  # the longest rows
+# A step through a user, item or tag is divided by its degree to this power, and so is a step that ends at an item.
+USER_EXPONENT, ITEM_EXPONENT, TAG_EXPONENT, POPULARITY_PENALTY = 0.6, 0.6, 0.5, 0.4
 COMPONENTS = 128
 SPECTRAL_EXPONENT = 0.3
-_TAG_WEIGHT = 0.6  # of the tag rows against the user rows, in the spectral basis
+TAG_WEIGHT = 0.6  # of the tag rows against the user rows, in the spectral basis
 _PASSES = 3
 _HALF_GAIN_AT = 20  # the singular value at which the filter passes half
 Tile = tuple[int, int]
@@ -137,7 +139,7 @@ def on_head(posts: Csr, item_posts: np.ndarray, head: np.ndarray) -> Csr:
 def _tag_rows(counts: _Counts, tile: Tile) -> Output:
     rows = counts.rows(tile)
     kept = strongest(rows, TAG_ITEMS)
-    weighted = kept.with_values(np.log1p(kept.values)).scaled(power(rows.sums(), -0.5))
+    weighted = kept.with_values(np.log1p(kept.values)).scaled(power(rows.sums(), -TAG_EXPONENT))
     return Output({**weighted._asdict(), "length": rows.lengths().astype(np.float32)})
 
 
@@ -154,7 +156,7 @@ def _item_rows(counts: _Counts, user_posts: Chunked, item_tags: Chunked, tile: T
     rows = counts.rows(tile)
     theirs, posts = user_posts.whole()[rows.indices], rows.lengths()
     activity = rows.with_values(np.log1p(theirs)).sums() / np.maximum(posts, 1)
-    weighted = strongest(rows.with_values(theirs**-0.6), ITEM_USERS).scaled(power(posts, -0.6))
+    weighted = strongest(rows.with_values(theirs**-USER_EXPONENT), ITEM_USERS).scaled(power(posts, -ITEM_EXPONENT))
     return Output(
         {**weighted._asdict(), "traits": np.column_stack([posts, item_tags.slice(*tile), activity]).astype(np.float32)}
     )
@@ -163,7 +165,7 @@ def _item_rows(counts: _Counts, user_posts: Chunked, item_tags: Chunked, tile: T
 def _user_rows(counts: _Counts, traits: Chunked, tile: Tile) -> Output:
     rows = counts.rows(tile)
     kept = strongest(rows.with_values(traits.whole()[rows.indices, 0]), USER_ITEMS)
-    return Output(kept.with_values(kept.values**-0.4)._asdict())
+    return Output(kept.with_values(kept.values**-POPULARITY_PENALTY)._asdict())
 
 
 def _head(traits: Chunked, item_tags: Matrix, size: int) -> Output:
@@ -173,7 +175,7 @@ def _head(traits: Chunked, item_tags: Matrix, size: int) -> Output:
     tags, places = np.unique(vectors.indices, return_inverse=True)
     keys = pair_keys(places, vectors.rows())
     order = np.argsort(keys)
-    rows = Csr.from_keys(keys[order], _TAG_WEIGHT * vectors.values[order], len(tags))
+    rows = Csr.from_keys(keys[order], TAG_WEIGHT * vectors.values[order], len(tags))
     return Output({**tall.fibres(rows, size).arrays, "head": head})
 
 
