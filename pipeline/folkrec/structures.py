@@ -1,11 +1,22 @@
 """The small in-memory values that pass between the store, the stages and the kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
+
+
+class lazy(Generic[T]):
+    """`functools.cached_property` without the lock that, before Python 3.12, all instances and threads share."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type) -> T:
+        return vars(instance).setdefault(self.compute.__name__, self.compute(instance))
 
 
 def offsets(lengths: np.ndarray | Sequence[int]) -> np.ndarray:
@@ -71,7 +82,15 @@ class Csr(NamedTuple):
 
     @classmethod
     def empty(cls, n_rows: int) -> Self:
-        return cls(np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
+        return cls.with_room(n_rows, 0)
+
+    @classmethod
+    def with_room(cls, n_rows: int, entries: int) -> Self:
+        """For a kernel to fill. `trimmed` then drops the room that it left."""
+        return cls(np.zeros(n_rows + 1, np.int64), np.empty(entries, np.int32), np.empty(entries, np.float32))
+
+    def trimmed(self) -> "Csr":
+        return Csr(self.indptr, self.indices[: self.indptr[-1]], self.values[: self.indptr[-1]])
 
     @classmethod
     def from_keys(cls, keys: np.ndarray, values: np.ndarray, n_rows: int, first_row: int = 0) -> Self:
@@ -99,7 +118,9 @@ class Csr(NamedTuple):
         return pair_keys(self.rows(), self.indices)
 
     def sums(self) -> np.ndarray:
-        return np.bincount(self.rows(), self.values, self.n_rows)
+        found, filled = np.zeros(self.n_rows), self.lengths() > 0
+        found[filled] = np.add.reduceat(self.values, self.indptr[:-1][filled], dtype=float)
+        return found
 
     def norms(self) -> np.ndarray:
         return np.sqrt(self.with_values(self.values**2).sums()).astype(np.float32)
@@ -125,7 +146,8 @@ class Csr(NamedTuple):
 
     def where(self, keep: np.ndarray) -> "Csr":
         """With only the entries marked in `keep`."""
-        return Csr(offsets(keep)[self.indptr], self.indices[keep], self.values[keep])
+        kept = np.flatnonzero(keep)
+        return Csr(np.searchsorted(kept, self.indptr), self.indices[kept], self.values[kept])
 
 
 def power(base: np.ndarray, exponent: float) -> np.ndarray:
@@ -165,7 +187,7 @@ class Profiles:
     def __len__(self) -> int:
         return len(self.users)
 
-    @cached_property
+    @lazy
     def tag_offsets(self) -> np.ndarray:
         """Where each post's tags start in `tags`."""
         return offsets(self.posts.values.astype(np.int64))
@@ -173,7 +195,7 @@ class Profiles:
     def per_assignment(self, per_post: np.ndarray) -> np.ndarray:
         return np.repeat(per_post, np.diff(self.tag_offsets))
 
-    @cached_property
+    @lazy
     def user_tags(self) -> Csr:
         """On how many items each user used each tag."""
         rows, tags = self.per_assignment(self.posts.rows()), self.tags
@@ -183,7 +205,7 @@ class Profiles:
             tags = np.r_[tags, np.repeat(self.interests.indices, times)]
         return Csr.tally(rows, tags, len(self))
 
-    @cached_property
+    @lazy
     def seen(self) -> Csr:
         """The items that each user's list must not hold, ascending."""
         if not len(self.removed.indices):

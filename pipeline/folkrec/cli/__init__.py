@@ -1,5 +1,7 @@
 """The command line: it parses, calls the function of the same name, and prints."""
 
+import atexit
+import gc
 import json
 import os
 import signal
@@ -40,7 +42,10 @@ def execute(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
+    """The command's own process, where start-up and exit can be made quick at no one else's expense."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # tasks use one each, so no pool need be started
+    gc.set_threshold(200_000)  # the imports make that many objects, and no garbage
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's notice stops us as Ctrl-C does
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(execute())

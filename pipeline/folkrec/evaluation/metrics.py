@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from folkrec.kernels.metrics import pair_similarities
-from folkrec.kernels.top import lookup
+from folkrec.kernels.top import own_entries
 from folkrec.structures import Csr
 
 Ratio = tuple[np.ndarray, np.ndarray]  # for each user, a sum and how many things it is over
@@ -18,7 +18,7 @@ LOWER_IS_BETTER = ("intra_similarity", "ranking_score")
 
 def accuracy(lists: np.ndarray, held: Csr, lengths: Sequence[int]) -> dict[str, Ratio]:
     """Precision, recall and nDCG at each length."""
-    hits = lookup(held, np.arange(len(lists), dtype=np.int32)[:, None].copy(), lists)[:, 0].astype(float)
+    hits = own_entries(held, lists).astype(float)
     discounts, wanted, one = 1 / np.log2(np.arange(max(lengths)) + 2), held.lengths(), np.ones(len(lists))
     found, gains = np.cumsum(hits, axis=1), np.cumsum(hits * discounts[: hits.shape[1]], axis=1)
     metrics = {}

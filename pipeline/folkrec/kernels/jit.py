@@ -32,5 +32,8 @@ def kernel(function: F) -> F:
 
 
 def helper(function: F) -> F:
-    """A function that only kernels call. It is compiled and cached as part of them."""
-    return _compile(function, no_cpython_wrapper=True, **_OPTIONS)
+    """A function that only kernels call, and that allocates nothing. It is compiled and cached as part of them.
+
+    Without numba's runtime it does not count references to its arrays, which is atomic and would dwarf its work.
+    """
+    return _compile(function, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)

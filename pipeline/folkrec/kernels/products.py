@@ -35,9 +35,9 @@ def product(left: Csr, right: Csr, n_columns: int) -> Csr:
     """``left @ right`` for non-negative matrices. A row's columns come in no particular order."""
     reached = left.with_values(right.indptr[left.indices + 1] - right.indptr[left.indices]).sums()
     capacity = int(np.minimum(reached * 1.001, n_columns).sum())  # the margin covers float32's rounding
-    result = Csr(np.zeros(left.n_rows + 1, np.int64), np.empty(capacity, np.int32), np.empty(capacity, np.float32))
+    result = Csr.with_room(left.n_rows, capacity)
     _product(left, right, n_columns, result)
-    return Csr(result.indptr, result.indices[: result.indptr[-1]], result.values[: result.indptr[-1]])
+    return result.trimmed()
 
 
 @helper
@@ -105,25 +105,6 @@ def row_product(left: Csr, row: int, right: Csr, n_columns: int) -> np.ndarray:
         for j in range(np.uint64(right.indptr[middle]), np.uint64(right.indptr[middle + 1])):
             sums[np.uint32(right.indices[j])] += weight * right.values[j]
     return sums
-
-
-@kernel
-def products_at(left: Csr, right: Csr, n_inner: int, columns: np.ndarray) -> np.ndarray:
-    """``left[u] · right[columns[u, c]]`` as float32 (u, c). Negative columns give zero."""
-    found, dense = np.zeros(columns.shape, np.float32), np.zeros(n_inner, np.float32)
-    for row in range(len(columns)):
-        for k in range(left.indptr[row], left.indptr[row + 1]):
-            dense[left.indices[k]] = left.values[k]
-        for c in range(columns.shape[1]):
-            other = columns[row, c]
-            if other >= 0:
-                total = np.float32(0)
-                for j in range(np.uint64(right.indptr[other]), np.uint64(right.indptr[other + 1])):
-                    total += dense[np.uint32(right.indices[j])] * right.values[j]
-                found[row, c] = total
-        for k in range(left.indptr[row], left.indptr[row + 1]):
-            dense[left.indices[k]] = 0
-    return found
 
 
 @helper

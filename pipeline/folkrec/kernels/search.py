@@ -72,7 +72,7 @@ def fold_maxima(cells: np.ndarray, rows: np.ndarray, row_best: np.ndarray, colum
             row_bits[rows[k]] = most
 
 
-@helper
+@kernel
 def _scan_tags(
     rows: np.ndarray,
     levels: np.ndarray,

@@ -41,6 +41,11 @@ def strongest(matrix: Csr, width: int, precedence: np.ndarray = BY_INDEX) -> Csr
     return matrix.where(keep)
 
 
+def own_entries(matrix: Csr, columns: np.ndarray) -> np.ndarray:
+    """``matrix[u, columns[u, c]]``, for a matrix with ascending columns."""
+    return lookup(matrix, np.arange(len(columns), dtype=np.int32)[:, None].copy(), columns)[:, 0]
+
+
 @helper
 def _loses(score: float, index: Index, rival_score: float, rival: Index, precedence: np.ndarray) -> bool | np.bool_:
     if score != rival_score or index < 0 or rival < 0:

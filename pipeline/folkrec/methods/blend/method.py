@@ -66,7 +66,7 @@ class Blend(Method[BlendSettings]):
     def _contributions(self, tensor: Tensor, graph: Graph, candidates: Candidates) -> np.ndarray:
         facts = tensor.store.record("blend/ranker").facts
         weights = np.array([facts["weights"][group] for group in GROUPS])
-        weights[-1, 0] -= self.options.diversity
+        weights[GROUPS.index("popularity"), 0] -= self.options.diversity
         return Ranker(weights, np.array(facts["scales"])).contributions(candidates, graph.item_traits.whole())
 
 

@@ -4,14 +4,28 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from folkrec.methods.blend.signals import QUOTAS, Candidates
+from folkrec.methods.blend.signals import SIGNALS, Candidates
 from folkrec.structures import offsets, power
 
-GROUPS = (*QUOTAS, "popularity")
-# One row for each group, and one column for each of its features.
-PRIOR = np.zeros((len(GROUPS), 4))
-_PRIOR_STRENGTH = 3.0
-_SOFTNESS = 0.02  # the share below which a signal's logarithm flattens out
+GROUPS = (*SIGNALS, "popularity", "item traits")
+# A row for each group and a column for each of its `features`: round figures of what validation data favours.
+PRIOR = np.array(
+    [
+        [0.5, 0.2, -0.2, -0.1],
+        [0.8, 0.2, -0.3, 0.0],
+        [0.6, 1.3, 0.3, 0.0],
+        [0.0, 0.7, 0.1, -0.4],
+        [0.1, -0.1, 0.0, -0.1],
+        [0.2, 0.3, 0.0, 0.1],
+        [0.1, 0.4, 0.0, 0.1],
+        [0.4, 0.4, 0.1, 0.0],
+        [0.1, 0.7, 0.3, 0.0],
+        [0.4, 0.0, -0.1, -0.2],
+        [-0.1, -0.1, 0.0, -0.1],
+    ]
+)
+_PRIOR_STRENGTH = 12.0
+_SOFTNESS = 0.05  # the share below which a signal's logarithm flattens out
 _NEWTON_STEPS = 12
 
 
@@ -29,21 +43,22 @@ class Ranker:
 
 def features(candidates: Candidates, item_traits: np.ndarray, scales: np.ndarray) -> np.ndarray:
     """As (groups, features, users, width). A signal that is silent on an item gives zeros."""
-    items, values, best = candidates
-    found = np.empty((*PRIOR.shape, *items.shape), np.float32)
+    items, values, best, (log_posts, mainstream) = candidates
+    posts, activity, tags, assignments, tag_popularity, _ = np.moveaxis(item_traits.take(items, axis=0), 2, 0)
+    popularity, rarity, experience = np.log1p(posts), 1 / np.maximum(posts, 1), (log_posts - 2.5) / 1.5
     share = np.minimum(values / np.maximum(best, 1e-30), 1.5)
-    found[:-1, 0] = share
-    found[:-1, 1] = np.log1p(share / _SOFTNESS) / 4
-    found[:-1, 2] = np.log1p(values * power(scales * _SOFTNESS, -1)[:, None, None]) / 4
-    found[:-1, 3] = share * share
-    posts, tags, activity = np.moveaxis(item_traits[items], 2, 0)
-    found[-1] = np.log1p(posts), np.log1p(tags), 1 / np.maximum(posts, 1), activity
+    strength = np.log(1 + values * power(scales * _SOFTNESS, -1)[:, None, None]) / 4
+    found = np.empty((*PRIOR.shape, *items.shape), np.float32)
+    found[:-2, 0], found[:-2, 1], found[:-2, 2] = share, strength, strength * rarity
+    found[:-2, 3] = np.log(1 + share / _SOFTNESS) * (experience / 4)
+    found[-2] = popularity, rarity, popularity * experience, np.abs(popularity - mainstream)
+    found[-1] = activity, np.log1p(tags), np.log1p(assignments), tag_popularity
     return found
 
 
 def fit(candidates: Candidates, item_traits: np.ndarray, targets: np.ndarray) -> Ranker:
     """Fit to `targets`, the weight of each candidate that was held out. With none, the prior stands."""
-    values = candidates.values.reshape(len(QUOTAS), -1)
+    values = candidates.values.reshape(len(SIGNALS), -1)
     scales = values.sum(axis=1, dtype=float) / np.maximum(np.count_nonzero(values, axis=1), 1)
     if not targets.any():
         return Ranker(PRIOR, scales)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from folkrec.kernels.top import lookup
+from folkrec.kernels.top import own_entries
 from folkrec.methods.blend import graph as graphs
 from folkrec.methods.blend import ranker
 from folkrec.methods.blend.graph import Graph
@@ -19,6 +19,7 @@ MOST_USERS = 2000
 _HELD_SHARE = 0.15
 _MOST_HELD = 100  # of one user's posts
 _USERS_IN_TASK = 256
+_ACTIVITY_DAMPING = 0.25  # a held-out post counts less, by this power of how many its user has
 
 
 def fit_ranker(seed: int, job: Job) -> Facts:
@@ -43,15 +44,15 @@ def _hold_out(tensor: Tensor, seed: int) -> Output:
         for start, user in zip(profiles.posts.indptr, some, strict=False):
             chosen[start + random.choice(lengths[user], counts[user], replace=False)] = True
         lost = profiles.where(chosen)
-        parts.append(
-            (lost.users[lost.posts.rows()], lost.posts.indices, lost.per_assignment(lost.posts.indices), lost.tags)
-        )
-    owners, items, tagged, tags = map(np.concatenate, zip(*parts, strict=True))
+        owners = lost.users[lost.posts.rows()]
+        parts.append((owners, lost.posts.indices, *map(lost.per_assignment, (owners, lost.posts.indices)), lost.tags))
+    owners, items, taggers, tagged, tags = map(np.concatenate, zip(*parts, strict=True))
     pairs = {
         "user_items": (owners, items),
         "item_users": (items, owners),
         "item_tags": (tagged, tags),
         "tag_items": (tags, tagged),
+        "tag_users": (tags, taggers),
     }
     return Output({"users": users, **{name: np.sort(pair_keys(*pair)) for name, pair in pairs.items()}})
 
@@ -61,23 +62,17 @@ def _examples(tensor: Tensor, graph: Graph, held: Piece, span: slice) -> Output:
     full = tensor.profiles(held.read("users")[span])
     is_held = np.isin(pair_keys(full.users[full.posts.rows()], full.posts.indices), held.view("user_items"))
     # Precedence by the full counts would let the held-out posts decide ties, so the indices do.
-    items, values, best = Walker(
-        graph, full.where(~is_held), np.arange(tensor.sizes.items, dtype=np.int32)
-    ).candidates()
+    found = Walker(graph, full.where(~is_held), np.arange(tensor.sizes.items, dtype=np.int32)).candidates()
     lost = full.posts.with_values(np.ones(len(is_held))).where(is_held)
-    targets = (
-        lookup(lost, np.arange(len(full), dtype=np.int32)[:, None].copy(), items)[:, 0]
-        / np.sqrt(lost.lengths())[:, None]
-    )
-    found = targets.any(axis=1)
-    by_user = {"items": items, "values": values.swapaxes(0, 1), "best": best.swapaxes(0, 1), "targets": targets}
-    return Output({name: array[found] for name, array in by_user.items()})
+    targets = own_entries(lost, found.items) * lost.lengths()[:, None] ** -_ACTIVITY_DAMPING
+    useful = targets.any(axis=1)
+    by_user = {name: part.swapaxes(0, 1) if part.ndim == 3 else part for name, part in found._asdict().items()}
+    return Output({name: array[useful] for name, array in (by_user | {"targets": targets}).items()})
 
 
 def _fit(graph: Graph, examples: Sequence[Piece]) -> Output:
-    items, values, best, targets = (Joined(examples, name).whole() for name in ("items", "values", "best", "targets"))
-    fitted = ranker.fit(
-        Candidates(items, values.swapaxes(0, 1), best.swapaxes(0, 1)), graph.item_traits.whole(), targets
-    )
+    items, *parts, targets = (Joined(examples, name).whole() for name in (*Candidates._fields, "targets"))
+    candidates = Candidates(items, *(part.swapaxes(0, 1) for part in parts))
+    fitted = ranker.fit(candidates, graph.item_traits.whole(), targets)
     weights = dict(zip(ranker.GROUPS, fitted.weights.tolist(), strict=True))
     return Output(summary={"weights": weights, "scales": fitted.scales.tolist(), "users": len(items)})

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from folkrec.kernels.top import EVERYTHING, lookup, top_of
+from folkrec.kernels.top import EVERYTHING, own_entries, top_of
 from folkrec.methods import bayes
 from folkrec.methods.base import Method, Signal, by_index
 from folkrec.methods.tensor import shortlists
@@ -94,5 +94,5 @@ class Trpr(_ByLargestCell):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The candidates, the preferred tags, and Eq. 5's exponent for each of those."""
         candidates, tags = shortlists.shortlists(tensor, self.model.name, profiles, self.options, n, allowed)
-        uses = lookup(profiles.user_tags, np.arange(len(profiles), dtype=np.int32)[:, None].copy(), tags.indices)
-        return candidates.indices, tags.indices, uses[:, 0].astype(float) + 1
+        uses = own_entries(profiles.user_tags, tags.indices)
+        return candidates.indices, tags.indices, uses.astype(float) + 1
