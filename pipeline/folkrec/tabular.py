@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from folkrec import arrow
 from folkrec.arguments import PathLike
 from folkrec.errors import InputError
 from folkrec.outputs import parquet_mark, replacing
@@ -67,12 +68,10 @@ def _csv_cells(column: pa.Array, raw: bool, written: Written) -> pa.Array:
     if not raw and (risky := pc.match_substring_regex(text, _FORMULA)).true_count:
         risky = pc.and_not(risky, pc.match_substring_regex(text, _NUMBER))
         written.escaped_cells += risky.true_count
-        text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
+        text = pc.if_else(risky, _joined("'", text), text)
     # Semicolons and tabs are quoted too, since many spreadsheets split at them.
     if (special := pc.match_substring_regex(text, '[",;\t\r\n]')).true_count:
-        text = pc.if_else(
-            special, pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', ""), text
-        )
+        text = pc.if_else(special, _joined('"', pc.replace_substring(text, '"', '""'), '"'), text)
     return text
 
 
@@ -82,13 +81,20 @@ def _json_members(batch: pa.RecordBatch) -> list[pa.Array | str]:
         if pa.types.is_string(column.type):
             found = column.dictionary_encode()
             quoted = [json.dumps(text, ensure_ascii=False) for text in found.dictionary.to_pylist()]
-            column = pa.array(quoted, pa.string()).take(found.indices)
-        members += [f"{', ' if members else '{'}{json.dumps(name)}: ", column.cast(pa.string()).fill_null("null")]
+            column = arrow.from_texts(quoted).take(found.indices)
+        members += [
+            f"{', ' if members else '{'}{json.dumps(name)}: ",
+            column.cast(pa.string()).fill_null(arrow.text("null")),
+        ]
     return members
 
 
+def _joined(*parts: pa.Array | str, separator: str = "") -> pa.Array:
+    operands = (arrow.text(part) if isinstance(part, str) else part for part in (*parts, separator))
+    return pc.binary_join_element_wise(*operands, null_handling="replace")
+
+
 def _write_lines(sink: IO[bytes], cells: list[pa.Array | str], separator: str, end: str) -> None:
-    join = pc.binary_join_element_wise
-    lines = join(join(*cells, separator, null_handling="replace"), end, "")
+    lines = _joined(_joined(*cells, separator=separator), end)
     if len(lines):
         sink.write(lines.buffers()[2][: np.frombuffer(lines.buffers()[1], np.int32)[len(lines)]])

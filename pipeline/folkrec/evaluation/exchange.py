@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from folkrec import arrow
 from folkrec.errors import InputError
 from folkrec.evaluation.splits import Split
-from folkrec.ingest import strings
 from folkrec.ingest.columns import Wanted
 from folkrec.ingest.encode import ids_of
 from folkrec.ingest.files import InputFile
@@ -101,7 +101,7 @@ def _read_lists(source: Tensor, training: Tensor, width: int, reader: Reader) ->
             f"{reader.file.name}: the {reader.wanted.roles[2]} column must hold numbers ({error})."
         ) from None
     places = (
-        strings.numbers(numbers[0]) * (1 if "rank" in reader.wanted.roles else -1) if order else np.arange(len(users))
+        arrow.to_numbers(numbers[0]) * (1 if "rank" in reader.wanted.roles else -1) if order else np.arange(len(users))
     )
     by_place = np.lexsort((places, user_codes))
     user_codes, item_codes, places = user_codes[by_place], item_codes[by_place], places[by_place]

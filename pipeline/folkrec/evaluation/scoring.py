@@ -94,7 +94,7 @@ def stage(
 def _spread(pieces: Sequence[Piece], n_items: int, n: int) -> Output:
     times = np.zeros(n_items, np.int64)
     for piece in pieces:
-        listed = piece.view("lists")[:, :n]
+        listed = piece.read("lists")[:, :n]
         found = np.bincount(listed[listed >= 0], minlength=len(times))
         found[: len(times)] += times
         times = found

@@ -109,7 +109,7 @@ class Dataset:
         return replace(
             cost,
             scratch_bytes=max(cost.scratch_bytes, 0.75 * plain_bytes),
-            core_seconds=cost.core_seconds + 4e-9 * plain_bytes + 2.5e-7 * sizes.assignments,
+            core_seconds=cost.core_seconds + 6e-9 * plain_bytes + 3e-7 * sizes.assignments,
         )
 
     def _ingest(self, readers: list[Reader], stamps: list[tuple[int, int]], job: Job) -> Facts:

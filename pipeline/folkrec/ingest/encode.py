@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from folkrec import arrow
 from folkrec.errors import InputError
 from folkrec.ingest import strings
 from folkrec.ingest.columns import is_plural
@@ -38,7 +39,7 @@ def encode(batch: Batch, reader: Reader, options: DataOptions) -> tuple[Output, 
         texts.append(text)
     if len(codes) == 2:
         codes.append(np.zeros(len(codes[0]), np.int32))
-        texts.append(pa.array([""], pa.large_string()))
+        texts.append(arrow.from_texts([""]))
     elif owners is not None:
         codes[:2] = (numbered[owners] for numbered in codes[:2])
     rows = Rows(*codes)
@@ -63,7 +64,7 @@ def encode(batch: Batch, reader: Reader, options: DataOptions) -> tuple[Output, 
     arrays = rows.tidy().arrays()
     for axis, text in zip(AXES, texts, strict=True):
         arrays |= strings.to_arrays(text, axis)
-        summary[axis] = text.take(strings.arrow(np.arange(0, len(text), STRIDE))).to_pylist()
+        summary[axis] = text.take(arrow.from_numbers(np.arange(0, len(text), STRIDE))).to_pylist()
     return Output(arrays, summary), sorted(problems)
 
 
@@ -85,7 +86,7 @@ def readable(reader: Reader, role: str) -> Iterator[None]:
 def _faults(rows: Rows, texts: list[pa.Array]) -> Iterator[tuple[str, np.ndarray]]:
     """Each cause that spoils some rows, and which."""
     for axis, codes, text in zip(AXES, rows, texts, strict=True):
-        lengths = strings.numbers(pc.binary_length(text))
+        lengths = arrow.to_numbers(pc.binary_length(text))
         if axis != "tag" and not lengths.all():
             yield f"the {axis} is missing", (lengths == 0)[codes]
         if lengths.max(initial=0) > MAX_FIELD_BYTES:
@@ -118,13 +119,13 @@ def _single_tags(
         lists = _as_lists(strings.as_ids(distinct), separator, f"{reader.file.name}: the column {name!r}")
         if lists is None:
             return None, column
-        column = lists.take(strings.arrow(codes))
-    lengths = strings.numbers(pc.list_value_length(column).fill_null(0))
+        column = lists.take(arrow.from_numbers(codes))
+    lengths = arrow.to_numbers(pc.list_value_length(column).fill_null(0))
     owners = np.r_[np.repeat(np.arange(len(column)), lengths), np.flatnonzero(lengths == 0)]
     tags = pc.list_flatten(column)
     tags = pa.chunked_array([*getattr(tags, "chunks", [tags]), pa.nulls(len(owners) - len(tags), tags.type)])
     order = np.argsort(owners, kind="stable")
-    return owners[order], tags.take(strings.arrow(order))
+    return owners[order], tags.take(arrow.from_numbers(order))
 
 
 def _as_lists(text: pa.Array, separator: str | None, where: str) -> pa.Array | None:

@@ -4,6 +4,7 @@ import io
 
 import pyarrow as pa
 
+from folkrec import arrow
 from folkrec.errors import InputError
 from folkrec.ingest import strings
 from folkrec.ingest.columns import Wanted
@@ -52,5 +53,5 @@ def read_columns(reader: Reader) -> list[pa.Array]:
         for role, parts, column in zip(reader.wanted.roles, columns, batch.columns, strict=True):
             with readable(reader, role):
                 codes, distinct = strings.encoded(column)
-                parts.append(strings.as_ids(distinct).take(strings.arrow(codes)))
+                parts.append(strings.as_ids(distinct).take(arrow.from_numbers(codes)))
     return [pa.chunked_array(parts, pa.large_string()).combine_chunks() for parts in columns]

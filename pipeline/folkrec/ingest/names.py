@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from folkrec import arrow
 from folkrec.errors import InputError
 from folkrec.ingest import strings
 from folkrec.ingest.columns import Wanted
@@ -61,7 +62,7 @@ def _read(reader: Reader, fold: bool) -> tuple[pa.Array, pa.Array]:
     keys, names = read_columns(reader)
     keys, names = strings.normalised(keys, fold=fold), strings.normalised(names, fold=False)
     first = names.take(pc.index_in(keys, keys))
-    if len(clashes := np.flatnonzero(strings.numbers(pc.not_equal(first, names)))):
+    if len(clashes := np.flatnonzero(arrow.to_numbers(pc.not_equal(first, names)))):
         row = int(clashes[0])
         raise InputError(
             f"{reader.file.name} names {keys[row].as_py()!r} both {first[row].as_py()!r} and {names[row].as_py()!r}."

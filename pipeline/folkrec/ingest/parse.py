@@ -28,7 +28,7 @@ class _Reading(NamedTuple):
     def problems(self) -> Iterator[Problem]:
         line = self.reader.first_line
         for piece in self.pieces:
-            for found in json.loads(piece.view("problems").tobytes()) if piece["problem_count"] else ():
+            for found in json.loads(piece.read("problems").tobytes()) if piece["problem_count"] else ():
                 yield Problem(line + found[0], *found[1:])
             line += piece["line_count"]
 

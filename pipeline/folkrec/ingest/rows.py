@@ -20,7 +20,7 @@ class Rows(NamedTuple):
 
     @classmethod
     def read(cls, piece: Piece, start: int = 0, stop: int | None = None) -> Self:
-        return cls(*(piece.view(f"{axis}_index", start, stop) for axis in AXES))
+        return cls(*(piece.read(f"{axis}_index", start, stop) for axis in AXES))
 
     @classmethod
     def of(cls, profiles: Profiles) -> "Rows":

@@ -6,21 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from folkrec import arrow
 from folkrec.store.scratch import Joined, Piece
 from folkrec.text import normal
 
 _BLANKS = "".join(filter(str.isspace, map(chr, range(128))))
-
-
-def arrow(values: np.ndarray) -> pa.Array:
-    """Numbers as an Arrow array, uncopied."""
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
-
-
-def numbers(values: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """Arrow integers without nulls, or truth values as 0 and 1."""
-    values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
-    return np.from_dlpack(values.cast(pa.int8()) if pa.types.is_boolean(values.type) else values)
 
 
 def encoded(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
@@ -29,7 +19,7 @@ def encoded(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
         column = column.cast(column.type.value_type)
     found = pc.dictionary_encode(column, null_encoding="encode")
     found = found.combine_chunks() if isinstance(found, pa.ChunkedArray) else found
-    return numbers(found.indices), found.dictionary
+    return arrow.to_numbers(found.indices), found.dictionary
 
 
 def as_ids(values: pa.Array) -> pa.Array:
@@ -52,7 +42,7 @@ def normalised(text: pa.Array, *, fold: bool) -> pa.Array:
     if not foreign.true_count:
         return text
     fixed = [normal(value.lstrip("\ufeff"), fold=fold) for value in text.filter(foreign).to_pylist()]
-    return pc.replace_with_mask(text, foreign, pa.array(fixed, text.type))
+    return pc.replace_with_mask(text, foreign, arrow.from_texts(fixed).cast(text.type))
 
 
 def ranked(text: pa.Array) -> tuple[np.ndarray, pa.Array]:
@@ -60,10 +50,10 @@ def ranked(text: pa.Array) -> tuple[np.ndarray, pa.Array]:
     order = pc.sort_indices(text)
     text = text.take(order)
     first = np.ones(len(text), bool)
-    first[1:] = numbers(pc.not_equal(text[1:], text[:-1]))
+    first[1:] = arrow.to_numbers(pc.not_equal(text[1:], text[:-1]))
     places = np.empty(len(text), np.int32)
-    places[numbers(order)] = np.cumsum(first) - 1
-    return places, text if first.all() else text.take(arrow(np.flatnonzero(first)))
+    places[arrow.to_numbers(order)] = np.cumsum(first) - 1
+    return places, text if first.all() else text.take(arrow.from_numbers(np.flatnonzero(first)))
 
 
 def to_arrays(text: pa.Array, name: str) -> dict[str, np.ndarray]:
@@ -79,8 +69,8 @@ def count_in(piece: Piece, name: str) -> int:
 
 
 def read(piece: Piece, name: str, start: int = 0, stop: int | None = None) -> pa.Array:
-    bounds = piece.view(f"{name}_bounds", start, None if stop is None else stop + 1)
-    buffers = [None, pa.py_buffer(bounds - bounds[0]), pa.py_buffer(piece.view(name, bounds[0], bounds[-1]))]
+    bounds = piece.read(f"{name}_bounds", start, None if stop is None else stop + 1)
+    buffers = [None, pa.py_buffer(bounds - bounds[0]), pa.py_buffer(piece.read(name, bounds[0], bounds[-1]))]
     return pa.Array.from_buffers(pa.large_string(), len(bounds) - 1, buffers)
 
 

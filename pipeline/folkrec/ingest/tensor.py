@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
+from folkrec import arrow
 from folkrec.errors import InputError
 from folkrec.ingest import strings
 from folkrec.ingest.rows import AXES, REMOVED, Rows
@@ -157,7 +157,7 @@ def _new_indices(counts: Piece, axis: str) -> np.ndarray:
     """Each id's index among those in use, or -1."""
 
     def number() -> np.ndarray:
-        used = counts.view(f"{axis}_occurrences") > 0
+        used = counts.read(f"{axis}_occurrences") > 0
         return np.where(used, np.cumsum(used, dtype=np.int32) - 1, -1)
 
     return CACHE.get((counts.objects.location, counts.key, axis), number)
@@ -182,5 +182,5 @@ def _block(counts: Piece, source: Source) -> Output:
 
 def _used_ids(counts: Piece, axis: str, ids: Chunked, start: int) -> Output:
     stop = min(start + _ID_ROWS, len(ids))
-    used = ids.read(start, stop)[counts.view(f"{axis}_occurrences", start, stop) > 0]
-    return Output(strings.to_arrays(pa.array(used, pa.large_string()), "ids"))
+    used = ids.read(start, stop)[counts.read(f"{axis}_occurrences", start, stop) > 0]
+    return Output(strings.to_arrays(arrow.from_texts(used), "ids"))

@@ -26,7 +26,7 @@ def cost(sizes: Sizes) -> Cost:
         resident_bytes=8 * max(sizes.items, sizes.tags),
         stored_bytes=stored,
         scratch_bytes=stored + 12 * sizes.assignments,
-        core_seconds=0.05 + 1.3e-7 * (sizes.posts + sizes.assignments),
+        core_seconds=0.1 + 3e-7 * (sizes.posts + sizes.assignments),
     )
 
 

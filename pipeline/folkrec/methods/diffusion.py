@@ -51,7 +51,7 @@ class _Spreading(Method[S]):
         return (Stage(self.name, self._build, _graph_cost, (tensor, transposes), self.settings()),)
 
     def cost(self, sizes: Sizes) -> Cost:
-        by_panel = sizes.users * (1e-9 * sizes.users + 6e-11 * sizes.posts) + 3e-9 * sizes.co_posts
+        by_panel = sizes.users * (2e-9 * sizes.users + 1e-10 * sizes.posts) + 3e-9 * sizes.co_posts
         by_product = 6e-9 * sizes.co_posts * sizes.posts / sizes.users
         return Cost(
             task_bytes=4 * (LANES + 4) * sizes.users
@@ -225,7 +225,7 @@ def _graph_cost(sizes: Sizes) -> Cost:
         resident_bytes=4 * sizes.items + 20 * sizes.tags,
         stored_bytes=stored,
         scratch_bytes=stored + 12 * sizes.posts,
-        core_seconds=0.05 + 3e-7 * sizes.posts,
+        core_seconds=0.1 + 4.5e-7 * sizes.posts,
     )
 
 

@@ -152,17 +152,17 @@ def _random_stripe(width: int, seed: Sequence[int], span: tuple[int, int]) -> Ou
 
 def _summed_stripe(task: tuple[Piece, int, list[tuple[Piece, int, int]]]) -> Output:
     stripe, first_row, parts = task
-    old = stripe.view("rows")
+    old = stripe.read("rows")
     total = np.zeros(old.shape, np.float32)
     for piece, start, stop in parts:
         if stop > start:
-            add_rows(total, piece.view("touched", start, stop) - np.int32(first_row), piece.view("sums", start, stop))
+            add_rows(total, piece.read("touched", start, stop) - np.int32(first_row), piece.read("sums", start, stop))
     wide = total.astype(float)
     return Output({"rows": total}, {"gram": wide.T @ wide, "cross": wide.T @ old.astype(float)})
 
 
 def _combined_stripe(matrices: Sequence[np.ndarray], stripes: Sequence[Piece]) -> Output:
-    rows = sum(stripe.view("rows").astype(float) @ matrix for stripe, matrix in zip(stripes, matrices, strict=True))
+    rows = sum(stripe.read("rows").astype(float) @ matrix for stripe, matrix in zip(stripes, matrices, strict=True))
     return Output({"rows": np.asarray(rows, np.float32)})
 
 

@@ -1,12 +1,13 @@
 """`export`: every user's list, streamed to one file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
 
+from folkrec import arrow
 from folkrec.arguments import PathLike, listed
 from folkrec.outputs import check_writable, mark_of
 from folkrec.query.filters import Filters, allowed_items
@@ -101,15 +102,19 @@ def _table(lists: Lists, users: np.ndarray, ranking: Ranking, schema: pa.Schema)
     owners, ranks = np.nonzero(ranking.indices >= 0)
     items, places = np.unique(ranking.indices[owners, ranks], return_inverse=True)
     scores = ranking.scores[owners, ranks]
-    fallback = np.isnan(scores)
+    scored = ~np.isnan(scores)
+
+    def column(texts: Iterable[str], rows: np.ndarray, present: np.ndarray | None = None) -> pa.Array:
+        return arrow.from_texts(texts).take(arrow.from_numbers(rows.astype(np.int32), present))
+
     columns = [
-        pa.array(tensor.ids("user", users), pa.string()).take(owners),
-        pa.array(ranks + 1, pa.int32()),
-        pa.array(tensor.ids("item", items), pa.string()).take(places),
-        pa.array(scores, mask=fallback),
-        pa.array(["model", "fallback"]).take(fallback.view(np.int8)),
-        pa.repeat(lists.name, len(owners)),
+        column(tensor.ids("user", users), owners),
+        arrow.from_numbers(ranks.astype(np.int32) + 1),
+        column(tensor.ids("item", items), places),
+        arrow.from_numbers(scores, scored),
+        column(("fallback", "model"), scored),
+        column([lists.name], np.zeros_like(owners)),
     ]
     if (names := tensor.names("item", items)) is not None:
-        columns.append(pa.array(names, pa.string(), mask=names == "").take(places))
-    return pa.table(columns, schema=schema)
+        columns.append(column(names, places, (names != "")[places]))
+    return pa.Table.from_arrays(columns, schema=schema)

@@ -22,14 +22,17 @@ from distributed import Client
 from folkrec.errors import FolkrecError, InputError
 from folkrec.runtime import budget
 from folkrec.runtime.budget import Cost, Share
-from folkrec.runtime.executor import Executor, one_blas_thread
+from folkrec.runtime.executor import Executor, tuned
 from folkrec.settings import read_toml
 from folkrec.store.cache import CACHE
 from folkrec.store.objects import Objects, size_of
 
 T = TypeVar("T")
 WAIT_SECONDS = 30.0  # for the first worker, and again should all be lost
+_BUNDLES_PER_CORE, _LARGEST_BUNDLE = 2, 8
 _LOOPBACK = "127.0.0.1:0"
+# Sent as text, since it must run before the imports that it speeds up. It also spares the workers a slow exit.
+_WORKER_START = "import atexit, gc; gc.set_threshold(200_000); atexit.register(gc.freeze)"
 _PACKAGES = ("numba", "numpy", "pyarrow", "zarr")
 _BATCH_SYSTEMS = {
     "slurm": "SLURMCluster",
@@ -40,13 +43,20 @@ _BATCH_SYSTEMS = {
     "moab": "MoabCluster",
     "htcondor": "HTCondorCluster",
 }
-_limit_blas_once = cache(one_blas_thread)
 
 
-def _on_worker(task: Callable[[], T], cache_bytes: int) -> T:
-    _limit_blas_once()
+@cache
+def _tune_worker() -> ExitStack:
+    """The cache keeps the stack, and so the tuning, for as long as the worker lives."""
+    stack = ExitStack()
+    stack.enter_context(tuned(distributed.get_worker().state.nthreads))
+    return stack
+
+
+def _on_worker(tasks: Sequence[Callable[[], T]], cache_bytes: int) -> list[T]:
+    _tune_worker()
     CACHE.resize(cache_bytes)
-    return task()
+    return [task() for task in tasks]
 
 
 def _versions() -> dict[str, str]:
@@ -104,21 +114,28 @@ class Cluster(Executor):
         return Share(1 << 16, tightest.cache_bytes, tightest.peak_bytes)
 
     def run(self, tasks: Sequence[Callable[[], T]], share: Share, advance: Callable[[], None]) -> list[T]:
+        # Dask spends milliseconds on a task, so they travel in bundles. Each still leaves its own checkpoint.
+        cores = self.cores
+        size = min(-(-len(tasks) // (_BUNDLES_PER_CORE * cores)), _LARGEST_BUNDLE)
+        bundles = [tasks[start : start + size] for start in range(0, len(tasks), size)]
         # Keys are never reused, since an equal key would bring back a stale result.
-        prefix, waiting = f"folkrec-{uuid.uuid4().hex}", iter(enumerate(tasks))
-        window = share.tasks_at_once if share.tasks_at_once < self.cores else len(tasks)
+        prefix, waiting = f"folkrec-{uuid.uuid4().hex}", iter(enumerate(bundles))
+        window = share.tasks_at_once if share.tasks_at_once < cores else len(bundles)
         running: dict[distributed.Future, int] = {}
-        results: dict[int, T] = {}
-        finished = distributed.as_completed(loop=self.client.loop, timeout=None)
+        results: dict[int, list[T]] = {}
+        finished = distributed.as_completed(loop=self.client.loop, with_results=True)
         try:
-            while len(results) < len(tasks):
-                for number, task in islice(waiting, window - len(running)):
-                    future = self.client.submit(_on_worker, task, share.cache_bytes, key=(prefix, number))
+            while len(results) < len(bundles):
+                for number, bundle in islice(waiting, window - len(running)):
+                    future = self.client.submit(_on_worker, bundle, share.cache_bytes, key=(prefix, number))
                     running[future] = number
                     finished.add(future)
-                future = self._next(finished)
-                results[running.pop(future)] = future.result()
-                advance()
+                future, found = self._next(finished)
+                if isinstance(found, distributed.CancelledError):
+                    raise found
+                results[running.pop(future)] = found
+                for _ in found:
+                    advance()
         except distributed.KilledWorker:
             raise FolkrecError(
                 "One task ended several workers in a row, most likely for lack of memory. "
@@ -127,11 +144,12 @@ class Cluster(Executor):
         except (distributed.CancelledError, distributed.comm.CommClosedError):
             raise FolkrecError("The scheduler was lost. Run the same command again to continue.") from None
         finally:
-            with suppress(Exception):
-                self.client.cancel(list(running))
-        return [results[number] for number in range(len(tasks))]
+            if running:
+                with suppress(Exception):
+                    self.client.cancel(list(running))
+        return [result for number in range(len(bundles)) for result in results[number]]
 
-    def _next(self, finished: distributed.as_completed) -> distributed.Future:
+    def _next(self, finished: distributed.as_completed) -> tuple[distributed.Future, Any]:
         """The next task to finish. Dask itself would wait for ever on a cluster without workers."""
         while True:
             with finished.thread_condition:
@@ -216,8 +234,8 @@ def _local(count: int) -> Iterator[distributed.LocalCluster]:
             dashboard_address=_LOOPBACK,
             worker_dashboard_address=_LOOPBACK,
             scheduler_kwargs={"dashboard": False},
-            dashboard=False,
             memory_limit=0,
+            preload=_WORKER_START,
             silence_logs=logging.CRITICAL,
         ) as cluster,
     ):

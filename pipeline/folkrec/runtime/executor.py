@@ -11,7 +11,7 @@ from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
 
 from folkrec.errors import InputError
-from folkrec.runtime import budget
+from folkrec.runtime import allocator, budget
 from folkrec.runtime.budget import Cost, Share
 from folkrec.store.cache import CACHE, IDLE_BYTES
 from folkrec.text import parse_bytes
@@ -19,11 +19,16 @@ from folkrec.text import parse_bytes
 T = TypeVar("T")
 
 
-def one_blas_thread() -> threadpool_limits:
-    """Dask owns the cores, and a BLAS that splits a sum among threads would make results depend on them."""
+@contextmanager
+def tuned(threads: int) -> Iterator[None]:
+    """Set this process up for running tasks.
+
+    Dask owns the cores, and a BLAS that splits a sum among threads would make results depend on them.
+    """
     import scipy.linalg  # noqa: F401  (the kernels' BLAS must be loaded before it can be limited)
 
-    return threadpool_limits(1, "blas")
+    with threadpool_limits(1, "blas"), allocator.frugal(threads):
+        yield
 
 
 class Executor(ABC):
@@ -72,12 +77,12 @@ def executing(cluster: Any = None, workers: int | None = None, memory: str | int
     budget_bytes = budget.default_budget() if memory is None else parse_bytes(memory)
     try:
         if cluster is None:
-            with one_blas_thread():
+            with tuned(workers or CPU_COUNT):
                 yield Threads(workers or CPU_COUNT, budget_bytes)
         else:
             from folkrec.runtime.cluster import connected
 
-            with connected(cluster, workers, budget_bytes) as executor, one_blas_thread():
+            with connected(cluster, workers, budget_bytes) as executor, tuned(1):
                 yield executor
     finally:
         CACHE.resize(0)

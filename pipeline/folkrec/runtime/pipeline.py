@@ -1,14 +1,14 @@
 """Brings a store up to date with a set of stages: reuses, refuses, rebuilds or resumes each."""
 
-import ctypes
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
 from folkrec.errors import InputError
+from folkrec.runtime import allocator
 from folkrec.runtime.budget import MIB, Cost
 from folkrec.runtime.executor import Executor
 from folkrec.runtime.progress import Reporter
@@ -174,8 +174,7 @@ class Pipeline:
         self.save()
         self.store.objects.delete(f"{SCRATCH}/{stage.fingerprint}")
         CACHE.resize(0)
-        with suppress(OSError, AttributeError, TypeError):  # glibc keeps freed memory that the next stage may need
-            ctypes.CDLL(None).malloc_trim(0)
+        allocator.give_back()
 
     def _clear_scratch(self, stages: list[Stage]) -> None:
         """Keep only the pieces of work that can still be resumed."""

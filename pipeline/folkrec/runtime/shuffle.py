@@ -38,10 +38,10 @@ class Range(NamedTuple):
         """The range's "keys" from every run in turn, and the entries of the array `name` that go with them."""
         keys, values = [], []
         for run, start, stop in self.slices:
-            around = run.view("keys", start, stop)
+            around = run.read("keys", start, stop)
             inner = self.trim(around)
             keys.append(around[inner])
-            values.append(run.view(name, start + inner.start, start + inner.stop))
+            values.append(run.read(name, start + inner.start, start + inner.stop))
         return np.concatenate(keys), np.concatenate(values)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import numpy as np
 import obstore
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
@@ -74,10 +75,16 @@ class Objects:
             raise FolkrecError(f"Cannot use {self.location}: {cause}") from None
 
     def get(self, key: str, start: int = 0, stop: int | None = None) -> memoryview:
+        """These bytes of a file, in writable memory: numba would compile its kernels again for read-only arrays."""
         with self.explained():
-            if stop is None:
-                return memoryview(obstore.get(self.backend, key).bytes())
-            return memoryview(obstore.get_range(self.backend, key, start=start, end=stop) if stop > start else b"")
+            if is_remote(self.location):
+                span: Any = {} if stop is None else {"range": (start, stop)}
+                found = obstore.get(self.backend, key, options=span).bytes() if stop != start else b""
+                return memoryview(bytearray(found))
+            with Path(self.location, key).open("rb") as file:  # several times quicker than through obstore
+                content = np.empty((os.fstat(file.fileno()).st_size if stop is None else stop) - start, np.uint8).data
+                file.seek(start)
+                return content[: file.readinto(content)]
 
     def find(self, key: str) -> bytes | None:
         """The file's content, or None if there is no such file."""

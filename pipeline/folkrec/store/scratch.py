@@ -73,22 +73,18 @@ class Piece:
         """The piece without its summary, to hand to many tasks."""
         return Piece(self.objects, self.key, self.layout, {})
 
-    def view(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """Rows of one array, read-only."""
+    def read(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """Rows of one array."""
         dtype, (length, *row), first_byte = self.layout[name]
         stop = length if stop is None else min(stop, length)
         row_bytes = np.dtype(dtype).itemsize * int(np.prod(row))
         try:
-            data = self.objects.get(self.key, first_byte + int(start) * row_bytes, first_byte + int(stop) * row_bytes)
+            data = self.objects.get(self.key, *(first_byte + int(end) * row_bytes for end in (start, stop)))
         except FileNotFoundError:
             raise DamagedStoreError(
                 f"{self.objects.location}/{self.key} vanished during the run. Run the same command again."
             ) from None
         return np.frombuffer(data, dtype).reshape(stop - start, *row)
-
-    def read(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """Rows of one array. Writable, because numba would compile its kernels again for read-only arrays."""
-        return self.view(name, start, stop).copy()
 
     def csr(self) -> Csr:
         return Csr(*(self.read(name) for name in Csr._fields))
@@ -124,7 +120,7 @@ class Joined(Chunked):
         return self.pieces[number].length(self.name)
 
     def _part(self, number: int, start: int, stop: int) -> np.ndarray:
-        return self.pieces[number].view(self.name, start, stop)
+        return self.pieces[number].read(self.name, start, stop)
 
     def read(self, start: int, stop: int) -> np.ndarray:
         result = np.empty((stop - start, *self.shape[1:]), self.dtype)

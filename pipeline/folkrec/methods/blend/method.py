@@ -87,7 +87,7 @@ def _graph_cost(sizes: Sizes) -> Cost:
         reusable_bytes=2 * basis,
         stored_bytes=_graph_bytes(sizes),
         scratch_bytes=_graph_bytes(sizes) + 16 * sizes.posts,
-        core_seconds=0.1 + 1e-7 * basis + 2e-7 * sizes.posts + 8e-8 * sizes.assignments,
+        core_seconds=0.1 + 1e-7 * basis + 3e-7 * sizes.posts + 1.3e-7 * sizes.assignments,
     )
 
 
@@ -97,7 +97,7 @@ def _walking_cost(sizes: Sizes, users: int) -> Cost:
         task_bytes=52 * sizes.items + 8 * USERS_AT_ONCE * graphs.head_size(sizes) + rows + 48 * MIB,
         resident_bytes=12 * sizes.items + 4 * graphs.COMPONENTS * graphs.head_size(sizes),
         reusable_bytes=1.5 * _graph_bytes(sizes),
-        core_seconds=users * (1e-4 + 5e-9 * graphs.head_size(sizes) + 3e-6 * min(sizes.posts / sizes.users, 300)),
+        core_seconds=users * (1e-4 + 2e-8 * graphs.head_size(sizes) + 2e-6 * min(sizes.posts / sizes.users, 300)),
     )
 
 
@@ -108,5 +108,5 @@ def _training_cost(sizes: Sizes) -> Cost:
         task_bytes=max(graph.task_bytes, walking.task_bytes, 1e5 * min(sizes.users, training.MOST_USERS)),
         reusable_bytes=walking.reusable_bytes,
         stored_bytes=0,
-        core_seconds=1.3 * graph.core_seconds + 2 * walking.core_seconds,
+        core_seconds=1 + 1.3 * graph.core_seconds + 2 * walking.core_seconds,
     )

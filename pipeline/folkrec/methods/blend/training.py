@@ -40,9 +40,9 @@ def _hold_out(tensor: Tensor, seed: int) -> Output:
     parts = []
     for some in np.array_split(users, len(users) // _USERS_IN_TASK + 1):
         profiles = tensor.profiles(some)
-        chosen = np.zeros(len(profiles.posts.indices), bool)
-        for start, user in zip(profiles.posts.indptr, some, strict=False):
-            chosen[start + random.choice(lengths[user], counts[user], replace=False)] = True
+        rows = profiles.posts.rows()
+        lots = pair_keys(rows, random.permutation(len(rows)))
+        chosen = lots < np.sort(lots)[profiles.posts.indptr[:-1] + counts[some]][rows]
         lost = profiles.where(chosen)
         owners = lost.users[lost.posts.rows()]
         parts.append((owners, lost.posts.indices, *map(lost.per_assignment, (owners, lost.posts.indices)), lost.tags))
@@ -60,7 +60,7 @@ def _hold_out(tensor: Tensor, seed: int) -> Output:
 def _examples(tensor: Tensor, graph: Graph, held: Piece, span: slice) -> Output:
     """The candidates of the users who find a held-out post among them."""
     full = tensor.profiles(held.read("users")[span])
-    is_held = np.isin(pair_keys(full.users[full.posts.rows()], full.posts.indices), held.view("user_items"))
+    is_held = np.isin(pair_keys(full.users[full.posts.rows()], full.posts.indices), held.read("user_items"))
     # Precedence by the full counts would let the held-out posts decide ties, so the indices do.
     found = Walker(graph, full.where(~is_held), np.arange(tensor.sizes.items, dtype=np.int32)).candidates()
     lost = full.posts.with_values(np.ones(len(is_held))).where(is_held)

@@ -84,4 +84,4 @@ def _pass(items: Joined, tags: Joined, mode: str, directions: np.ndarray, block:
     return Output({"rows": projections}, summary)
 
 
-HOOI = Decomposition("hooi", _solve, tucker_ranks, passes=24)
+HOOI = Decomposition("hooi", _solve, tucker_ranks, passes=30)

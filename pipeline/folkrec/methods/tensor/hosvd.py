@@ -44,9 +44,9 @@ def _solve(problem: Problem) -> Model:
 
 
 def _assignments(block: Piece) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    posts = Posts(*(block.view(name) for name in Posts._fields))
+    posts = Posts(*(block.read(name) for name in Posts._fields))
     users = np.repeat(np.arange(*block["users"], dtype=np.int32), np.diff(posts.tag_bounds[posts.user_bounds]))
-    return (users, np.repeat(block.view("items")[posts.item], np.diff(posts.tag_bounds)), block.view("tags")[posts.tag])
+    return (users, np.repeat(block.read("items")[posts.item], np.diff(posts.tag_bounds)), block.read("tags")[posts.tag])
 
 
 def _fibres(keys: np.ndarray, members: np.ndarray, length: int) -> Output:

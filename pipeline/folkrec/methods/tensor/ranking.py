@@ -80,7 +80,7 @@ class Trpr(_ByLargestCell):
             cost,
             resident_bytes=cost.resident_bytes + 24 * sizes.items,
             reusable_bytes=8 * sizes.assignments + 8 * sizes.items,
-            core_seconds=cost.core_seconds * self.options.preferences / 2 + 4e-8 * sizes.assignments,
+            core_seconds=cost.core_seconds * self.options.preferences / 2 + 1e-7 * sizes.assignments,
         )
 
     def top(self, tensor: Tensor, profiles: Profiles, n: int, allowed: np.ndarray) -> Ranking:

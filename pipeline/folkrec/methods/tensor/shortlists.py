@@ -54,7 +54,7 @@ def cost(options: TensorSettings, sizes: Sizes) -> Cost:
         resident_bytes=4 * (rank + 5) * rows,
         stored_bytes=size,
         scratch_bytes=size,
-        core_seconds=0.03 + sizes.users * (2e-4 + 4e-10 * rows) * rank / 32 + 5e-7 * rows,
+        core_seconds=0.03 + sizes.users * (7e-4 + 2.5e-10 * rows) * rank / 32 + 5e-7 * rows,
     )
 
 
