@@ -67,18 +67,15 @@ def pressures(panel: np.ndarray, scores: np.ndarray) -> np.ndarray:
     units = np.zeros(LANES, np.float32)
     for lane in range(len(scores)):
         units[lane] = 1 / max(scores[lane, 0], 1e-18)
-    found = np.empty(len(panel), np.float32)
-    scaled = np.empty(LANES, np.float32)
-    bits = scaled.view(np.int32)  # non-negative floats are ordered as their bits, and integer maxima vectorise
+    found = np.empty(
+        len(panel), np.int32
+    )  # non-negative floats are ordered as their bits, and integer maxima vectorise
     for user in range(len(panel)):
-        for lane in range(LANES):
-            scaled[lane] = panel[user, lane] * units[lane]
         most = np.int32(0)
         for lane in range(LANES):
-            most = max(most, bits[lane])
-        bits[0] = most
-        found[user] = scaled[0]
-    return found
+            most = max(most, np.float32(panel[user, lane] * units[lane]).view(np.int32))
+        found[user] = most
+    return found.view(np.float32)
 
 
 @kernel

@@ -14,8 +14,8 @@ from pydantic import Field
 from folkrec.kernels import diffusion as kernels
 from folkrec.kernels.diffusion import LANES
 from folkrec.kernels.products import compacted, product, row_product, top_products
-from folkrec.kernels.top import heaps, settled
 from folkrec.methods.base import Method, Signal, by_index
+from folkrec.methods.panels import Panels
 from folkrec.runtime.budget import Cost, block_bytes
 from folkrec.runtime.shuffle import Entries, regrouped_matrix
 from folkrec.runtime.stage import Facts, Job, Stage
@@ -66,18 +66,25 @@ class _Spreading(Method[S]):
         sizes, amounts = tensor.sizes, self._amounts(tensor, profiles)
         reach = tensor.store.array(f"{self.name}/inflow_reach").whole()[amounts.indices]
         sharers = 1 + tensor.counts("item_posts")[amounts.indices] * (1024 / sizes.users)
-        steps = amounts.with_values(np.minimum(reach, sizes.items) + reach / sharers).sums()
-        dense = steps > sizes.users / 2 + sizes.posts / 48  # what a lane of a panel costs, in the same steps
+        routes = (  # what each way costs each user, in steps of a sparse product
+            amounts.with_values(reach).sums(),
+            amounts.with_values(np.minimum(reach, sizes.items) + reach / sharers).sums(),
+            np.full(len(profiles), 1.2 * sizes.users + sizes.posts / 32),
+        )
+        by_users, by_items, dense = np.argmin(routes, axis=0) == np.arange(3)[:, None]
         lists = Ranking.empty(len(profiles), n)
-        for rows in self._product_groups(tensor, amounts, np.flatnonzero(~dense)):
-            left, right = self._through_items(tensor, amounts.select(rows))
-            limits = {"excluded": profiles.seen.select(rows), "allowed": allowed, "precedence": tensor.precedence()}
-            lists.put(rows, top_products(left, right, sizes.items, n, **limits))  # type: ignore[arg-type]
-        rows = np.flatnonzero(dense)
+        for chosen, through in ((by_users, self._through_users), (by_items, self._through_items)):
+            for rows in self._product_groups(tensor, amounts, np.flatnonzero(chosen)):
+                left, right = through(tensor, amounts.select(rows))
+                seen, precedence = profiles.seen.select(rows), tensor.precedence()
+                lists.put(
+                    rows,
+                    top_products(left, right, sizes.items, n, excluded=seen, allowed=allowed, precedence=precedence),
+                )
+        rows, panels = np.flatnonzero(dense), Panels(tensor, self.name, n, allowed)
         for start in range(0, len(rows), LANES):
             lanes = rows[start : start + LANES]
-            seen = profiles.seen.select(lanes)
-            lists.put(lanes, self._by_panel(tensor, amounts.select(lanes), profiles.users[lanes], seen, n, allowed))
+            lists.put(lanes, panels.top(amounts.select(lanes), profiles.users[lanes], profiles.seen.select(lanes)))
         return lists
 
     def scores(self, tensor: Tensor, profiles: Profiles) -> Iterator[np.ndarray]:
@@ -119,57 +126,25 @@ class _Spreading(Method[S]):
 
     def _product_groups(self, tensor: Tensor, amounts: Csr, rows: np.ndarray) -> Iterator[np.ndarray]:
         """Groups of users for whose items the rows of Aᵀ·S fit in a bounded space."""
-        reach = tensor.store.array(f"{self.name}/inflow_reach").whole()[np.unique(amounts.select(rows).indices)]
+        items, _ = compacted(amounts.select(rows).indices, tensor.sizes.items)
+        reach = tensor.store.array(f"{self.name}/inflow_reach").whole()[items]
         if len(rows) > 1 and np.minimum(reach, tensor.sizes.items).sum() > _ITEM_ENTRIES_AT_ONCE:
             for half in np.array_split(rows, 2):
                 yield from self._product_groups(tensor, amounts, half)
         elif len(rows):
             yield rows
 
+    def _through_users(self, tensor: Tensor, amounts: Csr) -> tuple[Csr, Csr]:
+        """Two matrices whose product is these users' scores: what each other user receives, and S."""
+        received = product(amounts, tensor.transposes.item_users.covering(amounts.indices), tensor.sizes.users)
+        return received, self._matrix(tensor, "shares").covering(received.indices)
+
     def _through_items(self, tensor: Tensor, amounts: Csr) -> tuple[Csr, Csr]:
-        """Two matrices whose product is these users' scores: their posts, and Aᵀ·S for just their items."""
+        """The same from the other end, for users who share items: their posts, and Aᵀ·S for just their items."""
         items, places = compacted(amounts.indices, tensor.sizes.items)
         users = tensor.transposes.item_users.select(items)
         shares = self._matrix(tensor, "shares").covering(users.indices)
         return amounts._replace(indices=places), product(users, shares, tensor.sizes.items)
-
-    def _by_panel(
-        self, tensor: Tensor, amounts: Csr, users: np.ndarray, seen: Csr, n: int, allowed: np.ndarray
-    ) -> Ranking:
-        panel = np.zeros((tensor.sizes.users, LANES), np.float32)
-        order = np.argsort(amounts.indices, kind="stable")
-        item_users = tensor.transposes.item_users.covering(amounts.indices)
-        kernels.fill_panel(panel, amounts.indices[order], amounts.rows()[order], amounts.values[order], item_users)
-        known = np.flatnonzero(users >= 0)
-        panel[users[known], known] = 0  # what returns to the user reaches only seen items, and would loosen the bound
-
-        inflows, precedence, best = self._matrix(tensor, "inflows"), tensor.precedence(), heaps(len(users), n)
-        items, totals = (tensor.store.array(f"{self.name}/inflow_{name}").whole() for name in ("item", "total"))
-        renew_at = 0
-        for first, last in inflows.tiles():
-            start = first
-            while start < last:
-                if start >= renew_at:  # the lists' levels rise fast at first, and then ever more slowly
-                    pressure, renew_at = kernels.pressures(panel, best.scores), max(8 * start, 256)
-                    peak = float(pressure.max())
-                if not kernels.may_enter(float(totals[start]), peak):
-                    return settled(best, precedence)
-                stop = min(renew_at, last)
-                tile = inflows.tile(first, last)
-                kernels.spread(
-                    panel,
-                    pressure,
-                    tile,
-                    items[first:last],
-                    start - first,
-                    stop - first,
-                    seen,
-                    allowed,
-                    precedence,
-                    *best,
-                )
-                start = stop
-        return settled(best, precedence)
 
     def _build(self, job: Job) -> Facts:
         """Store the shares by user, and again by item with the heaviest items first."""

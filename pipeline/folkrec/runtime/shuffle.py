@@ -45,6 +45,11 @@ class Range(NamedTuple):
         return np.concatenate(keys), np.concatenate(values)
 
 
+def as_run(keys: np.ndarray, **arrays: np.ndarray) -> Output:
+    """Sorted keys, and the arrays that go with them."""
+    return Output({"keys": keys, **arrays}, {"samples": keys[::STRIDE]})
+
+
 def ranges(
     runs: Sequence[Piece], samples: str, *, rows: int | None = None, snap: Callable[[Any], Any] = lambda key: key
 ) -> list[Range]:
@@ -89,7 +94,7 @@ def _summed(keys: np.ndarray, values: np.ndarray | None, kind: Any = None) -> tu
 
 def _sorted_run(entries: Callable[[T], Entries], source: T) -> Output:
     keys, values = _summed(*entries(source))
-    return Output({"keys": keys, "values": values}, {"samples": keys[::STRIDE]})
+    return as_run(keys, values=values)
 
 
 def _merged_rows(n_rows: int, span: Range) -> Output:

@@ -1,15 +1,18 @@
 """Zarr arrays with a checksum on every chunk, in which a missing chunk is an error and never zeros."""
 
+import asyncio
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
+from contextlib import closing
+from functools import lru_cache
 from itertools import product
 from typing import Any
 
 import numpy as np
-import obstore
-import zarr
 from zarr.core.array import AsyncArray
+from zarr.core.metadata import ArrayV3Metadata
+from zarr.core.sync import sync
 from zarr.storage import ObjectStore, StorePath
 
 from folkrec.errors import DamagedStoreError
@@ -22,16 +25,26 @@ TEXT_CHUNK_ROWS = 4096
 
 
 class _Strict(ObjectStore):
-    """Zarr's own switch for missing chunks is ignored by some of the versions that we support."""
+    """Whole chunks through `Objects`, so that a missing one raises. Zarr's own switch is ignored by some versions."""
 
-    async def get(self, key: str, *args: Any, **kwargs: Any) -> Any:
-        found = await super().get(key, *args, **kwargs)
-        if found is None and self.read_only:
-            raise FileNotFoundError(f"{key} is missing")
-        return found
+    def __init__(self, objects: Objects, *, read_only: bool) -> None:
+        super().__init__(objects.backend, read_only=read_only)
+        self.objects = objects
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        # A writer replaces all that a chunk holds, so nothing old is merged in.
+        return prototype.buffer.from_bytes(self.objects.get(key)) if self.read_only else None
 
     async def set(self, key: str, value: Any) -> None:
-        await obstore.put_async(self.store, key, value.as_buffer_like(), use_multipart=False)
+        self.objects.put(key, value.as_buffer_like())
+
+
+def _finished(work: Coroutine[Any, Any, Any]) -> Any:
+    """Tasks would queue at the one thread of Zarr's own loop, so it serves only a thread that has a loop already."""
+    if asyncio._get_running_loop():
+        return sync(work)
+    with closing(asyncio.new_event_loop()) as loop:
+        return loop.run_until_complete(work)
 
 
 def default_chunks(path: str, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -64,24 +77,27 @@ def _metadata(path: str, shape: tuple[int, ...], chunks: tuple[int, ...]) -> Any
     }
 
 
+@lru_cache(maxsize=1024)
+def _parsed(path: str, shape: tuple[int, ...], chunks: tuple[int, ...]) -> ArrayV3Metadata:
+    return ArrayV3Metadata.from_dict(_metadata(path, shape, chunks))
+
+
 class Array(Chunked):
     def __init__(
         self, objects: Objects, path: str, fingerprint: str, shape: tuple[int, ...], chunks: tuple[int, ...]
     ) -> None:
         self.objects, self.path, self.shape, self.chunks = objects, path, tuple(shape), tuple(chunks)
         self.key = (objects.location, fingerprint, path)
-        self.borders = np.r_[np.arange(0, max(shape[0], 1), chunks[0]), shape[0]]
+        self.borders = np.minimum(np.arange(0, max(shape[0], 1) + chunks[0], chunks[0]), shape[0])
         self.dtype = np.dtype(spec(path).dtype.replace("string", "object"))
 
     def create(self) -> None:
         """Write the metadata, and leave alone any chunks that an interrupted run wrote."""
         self.objects.put(f"{self.path}/zarr.json", json.dumps(_metadata(self.path, self.shape, self.chunks)).encode())
 
-    def _zarr(self, *, read_only: bool) -> zarr.Array:
-        place = StorePath(_Strict(self.objects.backend, read_only=read_only), self.path)
-        return zarr.Array(
-            AsyncArray(_metadata(self.path, self.shape, self.chunks), place, {"write_empty_chunks": True})
-        )
+    def _zarr(self, *, read_only: bool) -> AsyncArray:
+        place = StorePath(_Strict(self.objects, read_only=read_only), self.path)
+        return AsyncArray(_parsed(self.path, self.shape, self.chunks), place, {"write_empty_chunks": True})
 
     def read(self, start: int, stop: int) -> np.ndarray:
         return self[start:stop]
@@ -90,7 +106,7 @@ class Array(Chunked):
         array = self._zarr(read_only=True)
         with self.objects.explained():
             try:
-                return np.require(array[region], self.dtype, ["C", "W"])
+                return np.require(_finished(array.getitem(region)), self.dtype, ["C", "W"])
             except (FileNotFoundError, ValueError) as error:
                 cause = "missing" if isinstance(error, FileNotFoundError) else "damaged"
                 raise DamagedStoreError(
@@ -101,7 +117,7 @@ class Array(Chunked):
     def __setitem__(self, region: Any, values: np.ndarray) -> None:
         """Write whole chunks. Two tasks must never share one."""
         with self.objects.explained():
-            self._zarr(read_only=False)[region] = values
+            _finished(self._zarr(read_only=False).setitem(region, values))
 
     def regions(self) -> Iterator[tuple[slice, ...]]:
         """The region of each chunk."""

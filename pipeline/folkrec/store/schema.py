@@ -1,6 +1,7 @@
 """Every array that a store can hold: its path, dimensions, type and meaning."""
 
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import NamedTuple
 
 FORMAT = 1
@@ -71,5 +72,6 @@ ARRAYS = {
 }
 
 
+@cache
 def spec(path: str) -> Spec:
     return ARRAYS.get(path) or next(found for pattern, found in ARRAYS.items() if fnmatchcase(path, pattern))

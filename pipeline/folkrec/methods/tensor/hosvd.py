@@ -12,7 +12,7 @@ from folkrec.kernels.tucker import Posts
 from folkrec.methods import tall
 from folkrec.methods.tall import Tall
 from folkrec.methods.tensor.decomposition import Decomposition, Model, Problem, Sweep, tucker_ranks
-from folkrec.runtime.shuffle import STRIDE, Range, ranges
+from folkrec.runtime.shuffle import Range, as_run, ranges
 from folkrec.store.scratch import Joined, Output, Piece
 from folkrec.structures import Csr, Sizes, pair_keys, run_starts
 
@@ -70,7 +70,7 @@ def _by_item_and_tag(block: Piece) -> Output:
     users, items, tags = _assignments(block)
     keys = pair_keys(items, tags)
     order = np.argsort(keys, kind="stable")
-    return Output({"keys": keys[order], "users": users[order]}, {"samples": keys[order[::STRIDE]]})
+    return as_run(keys[order], users=users[order])
 
 
 def _user_fibres(sizes: Sizes, span: Range) -> Output:
