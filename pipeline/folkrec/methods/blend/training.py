@@ -16,7 +16,7 @@ from folkrec.store.tensor import Tensor
 from folkrec.structures import pair_keys
 
 MOST_USERS = 2000
-_HELD_SHARE = 0.15
+_HELD_SHARE = 0.1
 _MOST_HELD = 100  # of one user's posts
 _USERS_IN_TASK = 256
 _ACTIVITY_DAMPING = 0.25  # a held-out post counts less, by this power of how many its user has
