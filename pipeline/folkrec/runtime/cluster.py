@@ -20,7 +20,7 @@ from dask.system import CPU_COUNT
 from distributed import Client
 
 from folkrec.errors import FolkrecError, InputError
-from folkrec.runtime import budget
+from folkrec.runtime import batch, budget
 from folkrec.runtime.budget import Cost, Share
 from folkrec.runtime.executor import Executor, tuned
 from folkrec.settings import read_toml
@@ -30,19 +30,9 @@ from folkrec.store.objects import Objects, size_of
 T = TypeVar("T")
 WAIT_SECONDS = 30.0  # for the first worker, and again should all be lost
 _BUNDLES_PER_CORE, _LARGEST_BUNDLE = 2, 8
-_LOOPBACK = "127.0.0.1:0"
 # Sent as text, since it must run before the imports that it speeds up. It also spares the workers a slow exit.
 _WORKER_START = "import atexit, gc; gc.set_threshold(200_000); atexit.register(gc.freeze)"
 _PACKAGES = ("numba", "numpy", "pyarrow", "zarr")
-_BATCH_SYSTEMS = {
-    "slurm": "SLURMCluster",
-    "pbs": "PBSCluster",
-    "sge": "SGECluster",
-    "lsf": "LSFCluster",
-    "oar": "OARCluster",
-    "moab": "MoabCluster",
-    "htcondor": "HTCondorCluster",
-}
 
 
 @cache
@@ -231,8 +221,8 @@ def _local(count: int) -> Iterator[distributed.LocalCluster]:
             n_workers=count,
             threads_per_worker=1,
             host="127.0.0.1",
-            dashboard_address=_LOOPBACK,
-            worker_dashboard_address=_LOOPBACK,
+            dashboard_address=batch.LOOPBACK,
+            worker_dashboard_address=batch.LOOPBACK,
             scheduler_kwargs={"dashboard": False},
             memory_limit=0,
             preload=_WORKER_START,
@@ -257,19 +247,7 @@ def _configured(stack: ExitStack, file: str) -> Cluster:
     if "address" in config or "scheduler_file" in config:
         client = _client(stack, config.get("address"), scheduler_file=config.get("scheduler_file"), security=security)
         return Cluster(client, wait_seconds=config.get("wait_seconds", WAIT_SECONDS))
-    if config.get("system") not in _BATCH_SYSTEMS:
-        raise InputError(f"{file} needs an address, a scheduler_file, or a system: {', '.join(_BATCH_SYSTEMS)}.")
-    try:
-        import dask_jobqueue
-    except ImportError:
-        raise InputError("Batch systems need the jobqueue extra: install folkrec[jobqueue].") from None
-    options = {"security": security or True, "silence_logs": "error", **config.get("options", {})}
-    options["scheduler_options"] = {"dashboard_address": _LOOPBACK, **options.get("scheduler_options", {})}
-    options["worker_extra_args"] = ["--dashboard-address", _LOOPBACK, *options.get("worker_extra_args", [])]
-    try:
-        cluster = stack.enter_context(getattr(dask_jobqueue, _BATCH_SYSTEMS[config["system"]])(**options))
-    except (OSError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"{file}: {error}") from None
-    jobs = config.get("jobs", 1)
-    cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)  # unlike scale(), this replaces a job that ends early
+    if config.get("system") not in batch.SYSTEMS:
+        raise InputError(f"{file} needs an address, a scheduler_file, or a system: {', '.join(batch.SYSTEMS)}.")
+    cluster = stack.enter_context(batch.submitted(file, config, security))
     return Cluster(_client(stack, cluster), wait_seconds=config.get("wait_seconds", 3600))

@@ -13,7 +13,7 @@ from folkrec.methods.blend import graph as graphs
 from folkrec.methods.blend import training
 from folkrec.methods.blend.graph import Graph
 from folkrec.methods.blend.ranker import GROUPS, Ranker
-from folkrec.methods.blend.signals import POOL, USERS_AT_ONCE, Candidates, Walker
+from folkrec.methods.blend.signals import POOL, SIGNALS, USERS_AT_ONCE, Candidates, Walker
 from folkrec.runtime.budget import MIB, Cost, block_bytes
 from folkrec.runtime.stage import Facts, Job, Stage
 from folkrec.settings import Section
@@ -58,10 +58,11 @@ class Blend(Method[BlendSettings]):
     def explain(self, tensor: Tensor, profile: Profiles, item: int) -> list[Signal]:
         graph = Graph.stored(tensor.store)
         walker = Walker(graph, profile, tensor.precedence())
-        parts, causes = (self._contributions(tensor, graph, walker.candidate(item))[:, 0, 0], walker.causes(item))
-        return [
-            Signal(name, part, *causes.get(name, ())) for name, part in zip(GROUPS, parts.tolist(), strict=True) if part
-        ]
+        parts = self._contributions(tensor, graph, walker.candidate(item))[:, 0, 0].tolist()
+        causes = walker.causes(item)
+        signals = [Signal(name, part, *causes[name]) for name, part in zip(SIGNALS, parts, strict=False) if part]
+        # The item's own traits all rise with its popularity, and their weights mean little apart.
+        return [*signals, Signal("popularity", sum(parts[len(SIGNALS) :]))]
 
     def _contributions(self, tensor: Tensor, graph: Graph, candidates: Candidates) -> np.ndarray:
         facts = tensor.store.record("blend/ranker").facts
