@@ -1,0 +1,50 @@
+import folkrec
+import folkrec.api.running  # so that no module first imports a constant while it is patched
+import pytest
+from folkrec.methods import REGISTRY
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(params=REGISTRY)
+def method(request):
+    """Every method in turn, so that a new one inherits the tests."""
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def generated(tmp_path_factory):
+    path = tmp_path_factory.mktemp("generated") / "tags.csv"
+    folkrec.generate(path, users=200, items=400, tags=90, assignments=9000)
+    return path
+
+
+@pytest.fixture(scope="session")
+def store(generated):
+    """Every method's lists for the generated data. Tests only read it."""
+    folkrec.run(generated, generated.parent / "store", method=list(REGISTRY), set={"tensor.rank": 12}, quiet=True)
+    return folkrec.open(generated.parent / "store")
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Shrinks every unit of work, so that small data crosses all the borders that large data does."""
+    for name, value in {
+        "store.tensor.BLOCK_ENTRIES": 200,
+        "store.chunked.TILE_ENTRIES": 150,
+        "store.arrays.CHUNK_BYTES": 1024,
+        "store.arrays.TEXT_CHUNK_ROWS": 7,
+        "ingest.reader.PART_BYTES": 1500,
+        "ingest.merge._RANGE_BYTES": 1,
+        "runtime.shuffle.RANGE_ROWS": 200,
+        "methods.tall._STRIPE_BYTES": 512,
+        "methods.diffusion._ITEM_ENTRIES_AT_ONCE": 300,
+        "methods.tensor.stripes._CHUNK_CELLS": 400,
+        "runtime.budget._LEAST_CACHE_BYTES": 0,
+        **{f"{module}.STRIDE": 4 for module in ("runtime.shuffle", "ingest.merge", "ingest.encode")},
+    }.items():
+        monkeypatch.setattr(f"folkrec.{name}", value)

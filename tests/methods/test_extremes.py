@@ -1,0 +1,54 @@
+"""Shapes that break dense intermediates. FOLKREC_FULL_SIZE=1 adds the slow one."""
+
+import os
+import tracemalloc
+
+import folkrec
+import numpy as np
+import pyarrow as pa
+import pytest
+from folkrec.ingest.rows import Rows
+
+
+def table(users, items, tags):
+    return pa.table({"user": users, "item": items, "tag": tags})
+
+
+@pytest.mark.parametrize("shape", ["one user with 50,000 items", "one item for all of 20,000 users"])
+def test_hubs_make_no_square_array(tmp_path, method, shape):
+    many = np.arange(50_000 if "one user" in shape else 20_000)
+    hub, others = np.r_[many * 0, 1 + many[:3000] % 50], np.r_[many, many[:3000] * 5]
+    source = table(*((hub, others) if "one user" in shape else (others, hub)), others % 7)
+    tracemalloc.start()
+    try:
+        folkrec.run(
+            source, tmp_path / "s", method=method, workers=1, set={"tensor.sweeps": 2, "tensor.rank": 4}, quiet=True
+        )
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 400e6  # a square array of bytes alone would pass this
+    assert len(folkrec.recommend(tmp_path / "s", "1")) == 10
+
+
+def test_rows_sort_when_no_single_key_can_hold_them():
+    columns = np.random.default_rng(0).choice([0, 5, 2**31 - 20], (3, 200)).astype(np.int32)
+    assert list(zip(*Rows(*columns).tidy(), strict=True)) == sorted(set(zip(*columns, strict=True)))
+
+
+@pytest.mark.parametrize(
+    "count",
+    [20_000, pytest.param(2_100_000, marks=pytest.mark.skipif(not os.environ.get("FOLKREC_FULL_SIZE"), reason="slow"))],
+)
+def test_a_diagonal_tensor(tmp_path, count):
+    """At full size it has more than 2⁶³ cells."""
+    source = table(*[np.arange(count)] * 3)
+    options = {"memory": "3G", "quiet": True, "set": {"tensor.sweeps": 3}}
+    found = folkrec.run(source, tmp_path / "s", method="diffusion", **options)
+    assert set(found["counts"].values()) == {count}
+    assert {row["source"] for row in folkrec.recommend(tmp_path / "s", "7")} == {"fallback"}
+    try:
+        folkrec.run(source, tmp_path / "s", method="trpr", **options)
+    except folkrec.InputError as refusal:
+        assert "tensor.search_limit" in str(refusal)
+    assert np.isfinite(folkrec.open(tmp_path / "s").factors().core).all()

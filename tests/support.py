@@ -1,0 +1,123 @@
+"""Small data sets, and dense NumPy answers to check the product against."""
+
+import csv
+import os
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from contextlib import contextmanager
+from pathlib import Path
+
+import folkrec
+import numpy as np
+import pytest
+import zarr
+
+ROOT = Path(__file__).parent.parent
+INPUTS = ROOT / "tests/fixtures/inputs"
+DATA = Path(os.environ.get("FOLKREC_DATA", ROOT.parent / "shared/data"))
+COMMAND = [sys.executable, "-m", "folkrec"]
+needs_real_data = pytest.mark.skipif(not DATA.is_dir(), reason="FOLKREC_DATA does not name the public data sets")
+
+
+def write(path, rows, header=("user", "item", "tag")):
+    with Path(path).open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+def run(folder, rows, name="store", **options):
+    """Run on these triples, and open the store."""
+    folkrec.run(write(folder / f"{name}.csv", rows), folder / name, quiet=True, **options)
+    return folkrec.open(folder / name)
+
+
+def command(*arguments, **options):
+    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=280, **options)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 200
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+@contextmanager
+def started(*arguments):
+    with subprocess.Popen([*map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def random_rows(seed, users=30, items=40, tags=12, count=500, untagged=0.1):
+    random = np.random.default_rng(seed)
+    drawn = ((random.random((count, 3)) ** 2) * (users, items, tags)).astype(int)
+    return [(f"u{u:03}", f"i{i:03}", "" if random.random() < untagged else f"t{t:03}") for u, i, t in drawn]
+
+
+def array(store, path):
+    """Through plain Zarr."""
+    return zarr.open_array(os.fspath(store), path=path, mode="r")[:]
+
+
+def triples(store):
+    """The stored assignments, and each untagged post with a blank tag."""
+    users, items, tags = (array(store, f"ids/{axis}").tolist() for axis in ("user", "item", "tag"))
+    coordinates = zip(*(array(store, f"tensor/{axis}") for axis in ("user", "item", "tag")), strict=True)
+    indptr, posted, counts = (array(store, f"tensor/posts/{name}") for name in ("indptr", "indices", "values"))
+    owners = np.repeat(np.arange(len(users)), np.diff(indptr))
+    bare = {(users[u], items[i], "") for u, i in zip(owners[counts == 0], posted[counts == 0], strict=True)}
+    return {(users[u], items[i], tags[t]) for u, i, t in coordinates} | bare
+
+
+def by_user(rows):
+    lists = defaultdict(list)
+    for row in rows:
+        lists[row["user"]].append(row)
+    return lists
+
+
+class Dense:
+    """Triples as dense arrays, with ids in sorted order."""
+
+    def __init__(self, rows):
+        self.users, self.items, self.tags = (sorted({row[k] for row in rows} - {""}) for k in range(3))
+        self.tensor = np.zeros((len(self.users), len(self.items), len(self.tags)))
+        self.posts = np.zeros(self.tensor.shape[:2])
+        for user, item, tag in rows:
+            place = self.users.index(user), self.items.index(item)
+            self.posts[place] = 1
+            if tag:
+                self.tensor[(*place, self.tags.index(tag))] = 1
+
+    def diffusion(self, epsilon=0.06, normalize=True, weighted=True):
+        uses = self.tensor.sum(1)
+        worth = uses / np.maximum(uses.sum(1, keepdims=True), 1) * np.log(len(uses) / (uses > 0).sum(0))
+        weights = np.einsum("uit,ut->ui", self.tensor, worth) + epsilon * self.posts if weighted else self.posts
+        shares = weights / np.maximum(weights.sum(1, keepdims=True), 1e-30) if normalize else weights
+        return weights / self.posts.sum(0) @ self.posts.T @ shares
+
+    def bayes(self, tags, exponents):
+        tagged, counts = self.tensor.any(2).sum(0), self.tensor.sum(0)
+        likelihood = (1 + counts) / (len(self.tags) + counts.sum(1, keepdims=True))
+        with np.errstate(divide="ignore"):
+            return np.log(tagged / tagged.sum()) + np.log(likelihood[:, tags]) @ exponents
+
+    def check(self, rows, scores, n, tolerance=1e-5):
+        """The model's rows are each user's best `n` unseen items by `scores`, where -inf is no score."""
+        lists = by_user(row for row in rows if row["source"] == "model")
+        for user, own, seen in zip(self.users, scores, self.posts, strict=True):
+            best = np.sort(own[(seen == 0) & np.isfinite(own)])[::-1][:n]
+            listed = [self.items.index(row["item"]) for row in lists[user]]
+            assert len(set(listed)) == len(listed) and not seen[listed].any()
+            np.testing.assert_allclose([row["score"] for row in lists[user]], best, tolerance, 1e-6)
+            np.testing.assert_allclose(own[listed], best, tolerance, 1e-6)
+
+
+def reconstruction(store, model="hooi"):
+    parts = [array(store, f"{model}/{name}") for name in ("core", "user_factor", "item_factor", "tag_factor")]
+    return np.einsum("abc,ua,ib,tc->uit", *(part.astype(float) for part in parts), optimize=True)

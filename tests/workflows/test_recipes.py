@@ -1,0 +1,92 @@
+"""The files in workflows/ and cluster/, as far as they run without a batch system or Kubernetes."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from importlib.metadata import files
+from pathlib import Path
+
+import folkrec
+import jsonschema
+import pyarrow.parquet as pq
+import pytest
+import yaml
+from support import ROOT, random_rows, started, wait_for, write
+
+NIGHTLY = ROOT / "workflows/nightly.sh"
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="the scripts use GNU tools")
+
+
+@pytest.fixture(autouse=True)
+def commands_on_path(monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+
+
+def test_the_trpr_recipe_gives_f1_against_n(generated):
+    found = folkrec.evaluate(generated, config=ROOT / "workflows/trpr.toml", set={"tensor.rank": 4}, quiet=True)
+    assert list(found["methods"]) == ["trpr", "max", "hooi", "cp", "cts"] and found["repeats"] == 2
+    assert all(0 < own[f"f1@{n}"] < 1 for own in found["methods"].values() for n in (1, 20))
+
+
+def test_the_diffusion_recipe_approaches_probs(generated, tmp_path):
+    options = {"config": ROOT / "workflows/diffusion.toml", "repeats": 1, "quiet": True}
+    found = folkrec.evaluate(generated, plots=tmp_path, **options)["methods"]
+    assert found["diffusion[diffusion.epsilon=1000]"]["ranking_score"] == pytest.approx(
+        found["probs"]["ranking_score"], abs=0.005
+    )
+    assert {"sweep-diffusion.epsilon.svg", "weights.svg"} <= {file.name for file in tmp_path.iterdir()}
+
+
+@needs_linux
+def test_a_killed_night_leaves_the_last_one_whole(generated, tmp_path):
+    def night(source):
+        return subprocess.run([NIGHTLY, tmp_path / "nights", source, "-q"], capture_output=True).returncode
+
+    current, upcoming = tmp_path / "nights/current", tmp_path / "nights/next/store.zarr"
+    assert night(write(tmp_path / "first.csv", random_rows(0))) == 0
+    before = (current / "lists.parquet").read_bytes(), folkrec.recommend(current / "store.zarr")
+    with subprocess.Popen([NIGHTLY, tmp_path / "nights", generated, "-q"], start_new_session=True) as process:
+        wait_for((upcoming / "transposes").exists)
+        os.killpg(process.pid, signal.SIGKILL)
+    assert ((current / "lists.parquet").read_bytes(), folkrec.recommend(current / "store.zarr")) == before
+
+    assert night(write(tmp_path / "third.csv", random_rows(1, users=9))) == 0  # the input has changed since
+    assert len(set(pq.read_table(current / "lists.parquet")["user"].to_pylist())) == 9
+    assert len(list((tmp_path / "nights").glob("night-*"))) == 2
+
+
+@needs_linux
+def test_stored_stripes_on_plain_hosts_over_tls(generated, tmp_path, monkeypatch):
+    hosts, options = ROOT / "cluster/hosts", {"config": ROOT / "workflows/trpr-stripes.toml", "quiet": True}
+    monkeypatch.chdir(tmp_path)
+    subprocess.run([hosts / "make-keys.sh", "keys"], check=True)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    Path("cluster.toml").write_text((hosts / "cluster.toml").read_text().replace("scheduler.example.org:8786", address))
+    worker = ("worker", "keys", address, "--host", "127.0.0.1", "--no-nanny")
+    with started(hosts / "start.sh", "scheduler", "keys", address), started(hosts / "start.sh", *worker):
+        folkrec.run(generated, "remote", cluster="cluster.toml", **options)
+    folkrec.run(generated, "local", **options)
+    assert "hooi/reconstruction" in folkrec.inspect("remote")["arrays"]
+    assert folkrec.recommend("remote") == folkrec.recommend("local")
+
+
+def closed(schema):
+    """Kubernetes drops a misspelt key silently. This schema refuses it."""
+    if not isinstance(schema, dict):
+        return schema
+    inner = {key: closed(value) for key, value in schema.items()}
+    return (
+        inner | {"additionalProperties": False} if schema.get("type") == "object" and "properties" in schema else inner
+    )
+
+
+def test_the_kubernetes_job_fits_the_operators_schema():
+    definition = next(file for file in files("dask-kubernetes") if file.match("crds/daskjob.yaml"))
+    schema = yaml.load(definition.read_text(), yaml.CSafeLoader)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    validator = jsonschema.Draft4Validator(closed(schema["properties"]["spec"]))
+    text = (ROOT / "cluster/kubernetes/job.yaml").read_text()
+    validator.validate(yaml.safe_load(text)["spec"])
+    assert not validator.is_valid(yaml.safe_load(text.replace("volumeMounts", "volumeMount"))["spec"])
