@@ -3,7 +3,7 @@ BIN := .venv/bin
 # uv installs exactly what uv.lock says. It lives inside .venv, so nothing else on the machine changes.
 SYNC := $(BIN)/uv sync --quiet --locked --inexact --compile-bytecode
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test lint bench-setup bench
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -23,7 +23,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# make bench LASTFM=path/to/hetrec2011-lastfm-2k [ONLY="tucker ingest"]
-bench: $(BIN)/uv
+bench-setup: $(BIN)/uv
 	$(SYNC) --group bench
+
+# make bench LASTFM=path/to/hetrec2011-lastfm-2k [ONLY="tucker ingest"]
+bench: bench-setup
 	$(BIN)/python workflows/benchmarks/speed.py $(if $(LASTFM),--lastfm $(LASTFM)) $(ONLY)
