@@ -66,7 +66,7 @@ def _renumbered(task: tuple[Piece, list[Lookup]]) -> Output:
     run, lookups = task
     columns = []
     for local, lookup in zip(Rows.read(run), lookups, strict=True):
-        parts = [piece.read("places", start, stop) + first for piece, start, stop, first in lookup]
+        parts = [piece.read("places", start, stop) + first for piece, start, stop, first in lookup if stop > start]
         columns.append(
             np.concatenate([*parts, np.array([-1], np.int32)])[local]
         )  # the last entry keeps UNTAGGED as it is
