@@ -10,6 +10,11 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """File contents make poor names: some are huge, and gzip's differ from one worker to the next."""
+    return argname if isinstance(val, bytes) or (isinstance(val, str) and "\n" in val) else None
+
+
 @pytest.fixture(params=REGISTRY)
 def method(request):
     """Every method in turn, so that a new one inherits the tests."""

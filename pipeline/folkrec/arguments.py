@@ -21,5 +21,5 @@ def listed(inputs: Any) -> list[Any]:
 
 def list_length(n: Any) -> int:
     if not isinstance(n, Integral) or not 1 <= int(n) <= MAX_LIST_LENGTH:
-        raise InputError(f"-n {n}: give a whole number from 1 to {MAX_LIST_LENGTH:,}.")
+        raise InputError(f"-n {n!r}: give a whole number from 1 to {MAX_LIST_LENGTH:,}.")
     return int(n)

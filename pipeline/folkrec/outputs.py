@@ -55,6 +55,8 @@ def check_writable(target: PathLike, kind: str, *, inputs: Collection[str] = (),
     if not is_remote(location):
         if Path(location).is_dir():
             raise InputError(f"{target} is a folder. Give a file name.")
+        if file := next((parent for parent in Path(location).parents if parent.is_file()), None):
+            raise InputError(f"{target} cannot be written, because {file} is a file and not a folder.")
         if any((folder / "zarr.json").exists() for folder in Path(location).parents):
             raise InputError(f"{target} lies inside a store. Choose a place beside it.")
     try:

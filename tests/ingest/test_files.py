@@ -5,6 +5,7 @@ import gzip
 import json
 
 import folkrec
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -182,3 +183,23 @@ def test_public_files_work_as_downloaded(read):
     assert (read.result["counts"]["assignments"], read.result["counts"]["posts"]) == (186_479, 71_064 + 72_169)
     read(DATA / "movielens-small/tags.csv", item_names=DATA / "movielens-small/movies.csv")
     assert "Read 3,683 rows" in " ".join(read.result["notes"])
+
+
+def test_row_names_from_r_are_no_column(tmp_path):
+    (tmp_path / "r.tsv").write_text('"user"\t"item"\t"tag"\n"1"\t7\t"x"\t"rock"\n"2"\t8\t"y"\t"pop"\n')
+    folkrec.run(tmp_path / "r.tsv", tmp_path / "store", method="popular", quiet=True)
+    assert triples(tmp_path / "store") == {("7", "x", "rock"), ("8", "y", "pop")}
+
+
+@pytest.mark.parametrize("option", ["posts", "test"])
+def test_integers_that_one_file_has_as_floats_are_refused(tmp_path, option):
+    (tmp_path / "tags.csv").write_text("user,item,tag\n2,x,rock\n18,y,pop\n")
+    (tmp_path / "pairs.csv").write_text("user,item\n2.0,y\n18.0,x\n")
+    with pytest.raises(InputError, match=r"users in .* are written like 7\.0"):
+        folkrec.evaluate(tmp_path / "tags.csv", quiet=True, **{option: tmp_path / "pairs.csv"})
+
+
+def test_a_column_in_a_partition_name_is_explained(tmp_path):
+    pd.DataFrame({"user": ["a"], "item": ["x"], "tag": ["t"]}).to_parquet(tmp_path / "in", partition_cols=["user"])
+    with pytest.raises(InputError, match="without partitioning"):
+        folkrec.run(tmp_path / "in", tmp_path / "store")

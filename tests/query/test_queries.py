@@ -193,3 +193,11 @@ def test_tag_suggestions_beat_the_items_most_used_tags(tmp_path):
         ours += len(tags & {row["tag"] for row in store.suggest_tags(user, item, unknown="fallback")})
         theirs += len(tags & set(sorted(set(own := used.get(item, [])), key=lambda tag: (-own.count(tag), tag))[:5]))
     assert ours > 1.2 * theirs
+
+
+@pytest.mark.parametrize(("target", "cause"), [("names.csv", "is an input"), ("names.csv/lists.csv", "not a folder")])
+def test_an_export_spares_the_names_file(tmp_path, target, cause):
+    (names := tmp_path / "names.csv").write_text("id,name\n1,One\n")
+    with pytest.raises(InputError, match=cause):
+        run(tmp_path, ROWS, method="popular", item_names=names).export(tmp_path / target, force=True)
+    assert names.read_text() == "id,name\n1,One\n"

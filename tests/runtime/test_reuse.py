@@ -13,7 +13,7 @@ from folkrec.runtime import budget, stage
 from folkrec.store import lease
 from folkrec.store.cache import CACHE, Cache
 from folkrec.store.objects import Objects
-from support import random_rows, write
+from support import random_rows, run, write
 
 
 @pytest.fixture
@@ -180,3 +180,9 @@ def test_a_writer_on_another_host_is_dead_once_its_lease_lapses(go, tmp_path, mo
     (folder := tmp_path / "store" / lease.LEASES / "theirs").mkdir(parents=True)
     (folder / "holder").write_text(json.dumps({"host": "elsewhere", "pid": 1, "started": 0}))
     assert go() and not folder.exists()
+
+
+def test_a_refusal_names_what_force_would_delete(tmp_path):
+    run(tmp_path, random_rows(0), method="probs")
+    with pytest.raises(InputError, match="deletes probs, recommendations/probs"):
+        run(tmp_path, random_rows(1), method="popular")

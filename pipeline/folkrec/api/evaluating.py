@@ -13,6 +13,7 @@ from folkrec.evaluation import exchange, sweeps
 from folkrec.evaluation.experiment import Experiment, split_folder
 from folkrec.evaluation.options import EvaluateOptions
 from folkrec.evaluation.trial import nested
+from folkrec.ingest import spellings
 from folkrec.ingest.dataset import Dataset
 from folkrec.ingest.files import named_file
 from folkrec.ingest.options import DataOptions
@@ -122,6 +123,8 @@ def evaluate(
         for number, own in enumerate(groups.values()):
             place = pipeline if len(groups) == 1 else stack.enter_context(nested(pipeline, f"data-{number + 1}"))
             data = _ingested(place, request.dataset_under(own[0].settings), request.force)
+            sides = {"the input": data} | {f"--{name}": tensor for name, tensor in held.items()}
+            spellings.check({name: side.store.record("tensor").facts["spellings"] for name, side in sides.items()})
             experiment.run(place, own, held.get("test"), held.get("validation"))
         if design.sweep and not design.choose:
             request.reporter.note("Every variant is scored on the test posts. To pick one fairly, add --choose.")

@@ -76,7 +76,9 @@ def foreign_lists(reader: Reader, split: Split, width: int, job: Job) -> tuple[C
             f"{name}: {counted(piece['unknown'], 'listed item')} in neither side of the split count as misses."
         )
     if piece["short"]:
-        notes.append(f"{name}: popular items fill up the lists of {counted(piece['short'], 'test user')}.")
+        notes.append(
+            f"{name}: popular items fill up {counted(piece['short'], 'list')} to {width}, the largest of --at."
+        )
     return Joined([piece], "lists"), False, notes
 
 

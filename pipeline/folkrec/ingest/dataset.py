@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from folkrec.errors import InputError
-from folkrec.ingest import files, tensor
+from folkrec.ingest import files, spellings, tensor
 from folkrec.ingest.columns import Wanted
 from folkrec.ingest.files import DIGEST_BYTES, InputFile
 from folkrec.ingest.formats import open_reader
@@ -136,6 +136,7 @@ class Dataset:
         return facts | {
             "rows": rows,
             "duplicates": duplicates,
+            "spellings": spellings.common(run["spellings"] for run in runs),
             "inputs": [mark_of(file.location) for file in self.files],
         }
 

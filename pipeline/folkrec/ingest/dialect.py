@@ -51,6 +51,8 @@ def settle(lines: Sequence[str], wanted: Wanted, file: str) -> Dialect:
     separator = max(separators, key=lambda candidate: _regularity(numbered, candidate))
     if wanted.header is not False and (found := _find_header(numbered, separators, wanted)):
         number, separator, header = found
+        if _has_row_names([cells(line, separator) for k, line in numbered[:_TITLE_LINES] if k > number], header):
+            header = ["", *header]
         return _dialect(separator, number + 1, header, wanted.find(header, file), wanted, named=True)
     table = [(k, cells(line, separator)) for k, line in numbered]
     number, first = next((k, row) for k, row in table if len(row) > 1 or k == table[-1][0])
@@ -104,6 +106,12 @@ def _find_header(
         if most == len(wanted.roles):
             break
     return best
+
+
+def _has_row_names(body: list[list[str]], header: list[str]) -> bool:
+    """R's `write.table` numbers the rows, and gives that column no place in the header."""
+    numbered = all(len(row) == len(header) + 1 and row[0] == str(k) for k, row in enumerate(body, 1))
+    return numbered and len(body) > 1 and any(row[-1] for row in body)
 
 
 def _is_plainly_data(first: list[str], separator: str, wanted: Wanted) -> bool:

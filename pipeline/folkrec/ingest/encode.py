@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from folkrec import arrow
 from folkrec.errors import InputError
-from folkrec.ingest import strings
+from folkrec.ingest import spellings, strings
 from folkrec.ingest.columns import is_plural
 from folkrec.ingest.options import DataOptions
 from folkrec.ingest.reader import Batch, Problem, Reader
@@ -61,6 +61,7 @@ def encode(batch: Batch, reader: Reader, options: DataOptions) -> tuple[Output, 
 
     if len(texts[2]) and not texts[2][0].as_py():  # a blank tag sorts first
         rows, texts[2] = rows._replace(tag=rows.tag + UNTAGGED), texts[2][1:]
+    summary["spellings"] = {axis: spellings.of(text) for axis, text in zip(AXES, texts, strict=True) if len(text)}
     arrays = rows.tidy().arrays()
     for axis, text in zip(AXES, texts, strict=True):
         arrays |= strings.to_arrays(text, axis)

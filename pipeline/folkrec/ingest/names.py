@@ -14,6 +14,7 @@ from folkrec.ingest.files import InputFile
 from folkrec.ingest.formats import open_reader, read_columns
 from folkrec.ingest.options import DataOptions
 from folkrec.ingest.reader import Reader
+from folkrec.outputs import mark_of
 from folkrec.runtime.budget import MIB, Cost
 from folkrec.runtime.stage import Facts, Job, Stage
 from folkrec.settings import Settings
@@ -48,9 +49,8 @@ def _build(axis: str, reader: Reader, fold: bool, job: Job) -> Facts:
     ids = job.store.array(f"ids/{axis}")
     piece = job.one("match", partial(_matched, reader, fold), ids)
     job.publish({f"names/{axis}": strings.JoinedText([piece], "names")})
-    return {
-        "notes": [f"{reader.file.name} has no name for {counted(piece['missing'], axis)}."] * bool(piece["missing"])
-    }
+    notes = [f"{reader.file.name} has no name for {counted(piece['missing'], axis)}."] if piece["missing"] else []
+    return {"notes": notes, "inputs": [mark_of(reader.file.location)]}
 
 
 def check(reader: Reader) -> None:

@@ -1,5 +1,6 @@
 """Parquet, which is also the form in which tables from Python reach the workers."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
@@ -24,6 +25,11 @@ class Parquet(Reader):
         with self._opened() as parquet:
             self.header = parquet.schema_arrow.names
             self.group_rows = [parquet.metadata.row_group(k).num_rows for k in range(parquet.num_row_groups)]
+        partitions = re.findall(r"([^/=]+)=[^/]*/", file.location)
+        if not all(wanted.candidates(self.header)) and all(wanted.candidates([*self.header, *partitions])):
+            raise InputError(
+                f"{file.name} has a column only in its folder's name. Save the table without partitioning by it."
+            )
         self.names: list[str] = [self.header[k] for k in wanted.find(self.header, file.name)]
 
     @contextmanager

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from folkrec.errors import InputError
+from folkrec.ingest import spellings
 from folkrec.ingest.encode import encode
 from folkrec.ingest.options import DataOptions
 from folkrec.ingest.reader import Part, Problem, Reader
@@ -24,6 +26,9 @@ class _Reading(NamedTuple):
 
     def count(self, what: str) -> int:
         return sum(piece[what] for piece in self.pieces)
+
+    def runs(self) -> list[Piece]:
+        return [run for piece in self.pieces for run in piece["runs"]]
 
     def problems(self) -> Iterator[Problem]:
         line = self.reader.first_line
@@ -57,6 +62,8 @@ def parse(
                 remedy = "Mend the row, or set bad rows aside with --bad-rows FILE."
                 raise reader.error(problem, "" if problem.fatal else remedy)
         readings.append(best)
+    runs = [run for reading in readings for run in reading.runs()]
+    spellings.check({r.reader.file.name: spellings.common(run["spellings"] for run in r.runs()) for r in readings})
     if bad_rows:
         with replacing(bad_rows) as path, path.open("w", encoding="utf-8") as file:
             for reading in readings:
@@ -65,7 +72,9 @@ def parse(
                     print(json.dumps(row, ensure_ascii=False), file=file)
         if count := sum(reading.count("problem_count") for reading in readings):
             notes.append(f"Set {counted(count, 'bad row')} aside in {bad_rows}.")
-    return [run for reading in readings for piece in reading.pieces for run in piece["runs"]], notes
+            if not any(run["rows"] for run in runs):
+                raise InputError(f"Every row is bad. {bad_rows} has their causes.")
+    return runs, notes
 
 
 def _first_line(reading: _Reading) -> float:

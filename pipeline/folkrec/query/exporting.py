@@ -52,7 +52,7 @@ def export(
     format_of(file)
     tensor, reporter = Tensor(Store.open(store)), Reporter(quiet=quiet)
     allowed = allowed_items(tensor, filters, reporter)
-    inputs = list(tensor.store.record("tensor").facts.get("inputs", ()))
+    inputs = [mark for record in tensor.store.stages.values() for mark in record.facts.get("inputs", ())]
     inputs += [mark_of(resolve(path)) for path in (filters.get("allow_file"), filters.get("deny_file")) if path]
     check_writable(file, "export", inputs=inputs, force=force)
     names = dict.fromkeys(listed(method) or stored_methods(tensor.store) or [None])

@@ -56,7 +56,12 @@ def recommend(
             raise InputError("--item and --tag describe a new user, so they do not go with --user.")
         profile = _new_user(tensor, item, tag, find, reporter)
         known = len(profile.posts.indices) or len(profile.user_tags.indices)
-        return _rows(lists, [None], lists.for_profiles(profile, fallback_only=not known), profile if why else None)
+        ranking = lists.for_profiles(profile, fallback_only=not known)
+        if known and np.isnan(ranking.scores).all():
+            reporter.note(
+                f"{lists.name} finds nothing from these items and tags, so the list is the most posted items."
+            )
+        return _rows(lists, [None], ranking, profile if why else None)
     if user is None:
         users = np.arange(tensor.sizes.users)
         labels = list(tensor.ids("user", users))

@@ -75,6 +75,8 @@ def executing(cluster: Any = None, workers: int | None = None, memory: str | int
     if workers is not None and workers < 1:
         raise InputError(f"--workers {workers}: give 1 or more.")
     budget_bytes = budget.default_budget() if memory is None else parse_bytes(memory)
+    if budget_bytes < budget.MIB:
+        raise InputError(f"--memory {memory} is a number of bytes. Write it like 4G or 512M.")
     try:
         if cluster is None:
             with tuned(workers or CPU_COUNT):

@@ -116,16 +116,19 @@ class Pipeline:
         return self.store.has(stage.name) and self.store.stages[stage.name].fingerprint == stage.fingerprint
 
     def _refuse_changes(self, stages: list[Stage]) -> None:
-        changes = {}
+        changes, changed = {}, set()
         for stage in stages:
             stored = self.store.stages[stage.name].settings if self.store.has(stage.name) else {}
             for key, new in stage.settings.items():
                 if stored.get(key, new) != new:
+                    changed.add(stage.name)
                     changes[key] = "the input's content" if key == "input" else f"{key} ({stored[key]}, now {new})"
         if changes:
+            lost = ", ".join(sorted(self.store.dependents(changed) - {stage.name for stage in stages}))
+            lost = lost and f" and deletes {lost}"
             raise InputError(
                 f"{self.store.location} was made otherwise. What differs: {'; '.join(changes.values())}. "
-                "Use another --out, or --force, which replaces the affected results in place."
+                f"Use another --out, or --force, which replaces the affected results in place{lost}."
             )
 
     def _admit(self, todo: list[Stage], sizes: Sizes) -> None:

@@ -143,5 +143,5 @@ def size_of(location: str) -> int:
             return Path(location).stat().st_size
         with objects.explained():
             return obstore.head(objects.backend, key)["size"]
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"{location}: no such file.") from None
