@@ -16,7 +16,7 @@ from folkrec.store.tensor import Tensor
 from folkrec.structures import pair_keys
 
 MOST_USERS = 2000
-_HELD_SHARE = 0.1
+_HELD_SHARES, _ENOUGH_HELD = (0.1, 0.25), 1000  # small data gives up more, to have enough examples
 _MOST_HELD = 100  # of one user's posts
 _USERS_IN_TASK = 256
 _ACTIVITY_DAMPING = 0.25  # a held-out post counts less, by this power of how many its user has
@@ -35,7 +35,8 @@ def fit_ranker(seed: int, job: Job) -> Facts:
 def _hold_out(tensor: Tensor, seed: int) -> Output:
     """The sampled users who lose a post and keep one, and the lost entries of each matrix."""
     random, lengths = np.random.default_rng([seed, 4]), tensor.posts.lengths()
-    counts = np.clip(random.binomial(lengths, _HELD_SHARE), 0, np.minimum(lengths - 1, _MOST_HELD))
+    share = np.clip(_ENOUGH_HELD / tensor.sizes.posts, *_HELD_SHARES)
+    counts = np.clip(random.binomial(lengths, share), 0, np.minimum(lengths - 1, _MOST_HELD))
     users = np.sort(random.permutation(np.flatnonzero(counts))[:MOST_USERS])
     parts = []
     for some in np.array_split(users, len(users) // _USERS_IN_TASK + 1):
