@@ -39,17 +39,17 @@ def store(generated):
 def small_blocks(monkeypatch):
     """Shrinks every unit of work, so that small data crosses all the borders that large data does."""
     for name, value in {
-        "store.tensor.BLOCK_ENTRIES": 200,
+        "tensor.stored.BLOCK_ENTRIES": 200,
         "store.chunked.TILE_ENTRIES": 150,
         "store.arrays.CHUNK_BYTES": 1024,
         "store.arrays.TEXT_CHUNK_ROWS": 7,
-        "ingest.reader.PART_BYTES": 1500,
-        "ingest.merge._RANGE_BYTES": 1,
+        "files.reader.PART_BYTES": 1500,
+        "tensor.merge._RANGE_BYTES": 1,
         "runtime.shuffle.RANGE_ROWS": 200,
         "methods.tall._STRIPE_BYTES": 512,
         "methods.diffusion._ITEM_ENTRIES_AT_ONCE": 300,
-        "methods.tensor.stripes._CHUNK_CELLS": 400,
+        "methods.lowrank.stripes._CHUNK_CELLS": 400,
         "runtime.budget._LEAST_CACHE_BYTES": 0,
-        **{f"{module}.STRIDE": 4 for module in ("runtime.shuffle", "ingest.merge", "ingest.encode")},
+        **{f"{module}.STRIDE": 4 for module in ("runtime.shuffle", "tensor.merge", "tensor.encode")},
     }.items():
         monkeypatch.setattr(f"folkrec.{name}", value)

@@ -6,7 +6,7 @@ import shlex
 import pytest
 from folkrec import methods
 from folkrec.cli import execute
-from folkrec.settings import Settings
+from folkrec.core.settings import Settings
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -17,8 +17,8 @@ from multiprocessing import get_context
 import folkrec
 import matplotlib
 import numpy as np
+from folkrec.core.text import parse_bytes
 from folkrec.evaluation.plots import STYLE
-from folkrec.text import parse_bytes
 from matplotlib.figure import Figure
 
 

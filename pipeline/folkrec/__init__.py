@@ -7,13 +7,13 @@ looks up lists never loads Dask or the compiler.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from folkrec.errors import DamagedStoreError, FolkrecError, InputError
+from folkrec.core.errors import DamagedStoreError, FolkrecError, InputError
 
 if TYPE_CHECKING:
     from folkrec.api.demonstration import demo
     from folkrec.api.evaluating import evaluate
+    from folkrec.api.generating import generate
     from folkrec.api.running import plan, run
-    from folkrec.generator import generate
     from folkrec.query.exporting import export
     from folkrec.query.inspecting import inspect
     from folkrec.query.recommending import recommend
@@ -25,7 +25,7 @@ _HOMES = {
     "demo": "api.demonstration",
     "evaluate": "api.evaluating",
     "export": "query.exporting",
-    "generate": "generator",
+    "generate": "api.generating",
     "inspect": "query.inspecting",
     "open": "query.results",
     "plan": "api.running",

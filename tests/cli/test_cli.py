@@ -15,10 +15,7 @@ from folkrec.cli.parser import build_parser
 from folkrec.query.filters import Filters
 from support import INPUTS, command, run
 
-LAYERS = (
-    "errors text arguments structures arrow settings kernels store outputs tabular generator "
-    "runtime ingest methods query evaluation api cli"
-)
+LAYERS = "core kernels store runtime files tensor methods query evaluation api cli"
 
 
 def test_help_imports_no_numeric_library():

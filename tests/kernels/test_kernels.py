@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from folkrec.core.csr import Csr
+from folkrec.core.indexing import falling_order, offsets, pair_keys
 from folkrec.kernels import products, top, tucker
 from folkrec.kernels.blend import gather_candidates
 from folkrec.kernels.search import FLOOR, Sorted, search
-from folkrec.structures import Csr, falling_order, offsets, pair_keys
 
 
 @pytest.fixture(params=range(6))

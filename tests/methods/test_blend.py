@@ -4,7 +4,7 @@ import pytest
 from folkrec.methods.blend import graph, ranker, tastes
 from folkrec.methods.blend.signals import SIGNALS, Walker
 from folkrec.store.store import Store
-from folkrec.store.tensor import Tensor
+from folkrec.tensor.stored import Tensor
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 from support import DATA, Dense, array, needs_real_data, random_rows, run, write

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from folkrec.methods.diffusion import tag_weights
 from folkrec.store.store import Store
-from folkrec.store.tensor import Tensor
+from folkrec.tensor.stored import Tensor
 from support import Dense, random_rows, run
 
 

@@ -7,7 +7,7 @@ import folkrec
 import numpy as np
 import pyarrow as pa
 import pytest
-from folkrec.ingest.rows import Rows
+from folkrec.tensor.rows import Rows
 
 
 def table(users, items, tags):

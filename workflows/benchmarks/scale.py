@@ -1,6 +1,6 @@
 """Fifty million assignments beside a tenth of them: time for each stage, peak memory, and `plan`'s estimates."""
 
-from folkrec.text import format_bytes
+from folkrec.core.text import format_bytes
 from harness import Bench, answer, machine, parser, table
 
 

@@ -3,9 +3,9 @@
 import tempfile
 from typing import Any
 
+from folkrec.api.generating import generate
 from folkrec.api.running import run
-from folkrec.arguments import PathLike
-from folkrec.generator import generate
+from folkrec.core.arguments import PathLike
 from folkrec.query.inspecting import inspect
 from folkrec.query.recommending import recommend
 

@@ -7,20 +7,20 @@ from typing import Any, Unpack
 
 from folkrec.api.request import Options, Request, check
 from folkrec.api.running import scratch_folder
-from folkrec.arguments import PathLike, listed
-from folkrec.errors import InputError
+from folkrec.core.arguments import PathLike, listed
+from folkrec.core.errors import InputError
 from folkrec.evaluation import exchange, sweeps
 from folkrec.evaluation.experiment import Experiment, split_folder
 from folkrec.evaluation.options import EvaluateOptions
 from folkrec.evaluation.trial import nested
-from folkrec.ingest import spellings
-from folkrec.ingest.dataset import Dataset
-from folkrec.ingest.files import named_file
-from folkrec.ingest.options import DataOptions
+from folkrec.files import spellings
+from folkrec.files.inputs import named_file
+from folkrec.files.tabular import format_of, write_table
 from folkrec.query.inspecting import counts
 from folkrec.runtime.pipeline import Pipeline
-from folkrec.store.tensor import Tensor
-from folkrec.tabular import format_of, write_table
+from folkrec.tensor.dataset import Dataset
+from folkrec.tensor.options import DataOptions
+from folkrec.tensor.stored import Tensor
 
 
 def evaluate(

@@ -7,21 +7,21 @@ from functools import partial
 from typing import Any, TypedDict
 
 from folkrec import methods
-from folkrec.arguments import PathLike, list_length, listed
-from folkrec.errors import InputError
+from folkrec.core.arguments import PathLike, list_length, listed
+from folkrec.core.errors import InputError
+from folkrec.core.settings import Section, Settings, flatten, read_toml
+from folkrec.core.sizes import Sizes
 from folkrec.evaluation.options import EvaluateOptions
-from folkrec.ingest import names
-from folkrec.ingest.dataset import Dataset, fingerprints
-from folkrec.ingest.files import named_file
-from folkrec.ingest.options import DataOptions
-from folkrec.outputs import check_writable, mark_of
+from folkrec.files.inputs import named_file
+from folkrec.files.outputs import check_writable, mark_of
 from folkrec.runtime.executor import Executor, executing
 from folkrec.runtime.pipeline import Pipeline, opened
 from folkrec.runtime.progress import Reporter
 from folkrec.runtime.stage import Stage
-from folkrec.settings import Section, Settings, flatten, read_toml
 from folkrec.store.objects import resolve
-from folkrec.structures import Sizes
+from folkrec.tensor import names
+from folkrec.tensor.dataset import Dataset, fingerprints
+from folkrec.tensor.options import DataOptions
 
 
 class Options(TypedDict, total=False):

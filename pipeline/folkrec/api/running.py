@@ -6,16 +6,16 @@ from contextlib import ExitStack
 from typing import Any, Unpack
 
 from folkrec.api.request import Options, Request
-from folkrec.arguments import PathLike
-from folkrec.errors import InputError
-from folkrec.ingest import transposes
+from folkrec.core.arguments import PathLike
+from folkrec.core.errors import InputError
+from folkrec.files.tabular import format_of
 from folkrec.methods import lists
 from folkrec.query.exporting import export as export_lists
 from folkrec.query.inspecting import counts
 from folkrec.runtime.pipeline import Pipeline, in_order, peak_disk_bytes
 from folkrec.runtime.stage import Stage
-from folkrec.store.tensor import Tensor
-from folkrec.tabular import format_of
+from folkrec.tensor import transposes
+from folkrec.tensor.stored import Tensor
 
 
 def run(

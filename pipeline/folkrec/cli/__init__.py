@@ -11,8 +11,8 @@ from typing import NoReturn
 
 import folkrec
 from folkrec.cli.parser import build_parser
-from folkrec.errors import FolkrecError
-from folkrec.text import printable
+from folkrec.core.errors import FolkrecError
+from folkrec.core.text import printable
 
 
 def execute(arguments: Sequence[str] | None = None) -> int:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from folkrec.text import counted, format_bytes, format_seconds, printable
+from folkrec.core.text import counted, format_bytes, format_seconds, printable
 
 Found = Mapping[str, Any]
 _NUMERIC = re.compile(r"[-+]?[\d,.]+(e[-+]\d+)?( ± [\d.]+| \w+)?|–|")

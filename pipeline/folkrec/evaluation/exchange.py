@@ -7,22 +7,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from folkrec import arrow
-from folkrec.errors import InputError
+from folkrec.core import arrow
+from folkrec.core.errors import InputError
+from folkrec.core.indexing import offsets, pair_keys
+from folkrec.core.text import counted
 from folkrec.evaluation.splits import Split
-from folkrec.ingest.columns import Wanted
-from folkrec.ingest.encode import ids_of
-from folkrec.ingest.files import InputFile
-from folkrec.ingest.formats import open_reader, read_columns
-from folkrec.ingest.reader import Reader
-from folkrec.ingest.rows import AXES, REMOVED, Rows
+from folkrec.files.columns import Wanted
+from folkrec.files.formats import open_reader, read_columns
+from folkrec.files.inputs import InputFile
+from folkrec.files.reader import Reader
+from folkrec.files.strings import ids_of
+from folkrec.files.tabular import write_table
 from folkrec.runtime.stage import Job
 from folkrec.store.chunked import Chunked
 from folkrec.store.scratch import Joined, Output
-from folkrec.store.tensor import Tensor
-from folkrec.structures import offsets, pair_keys
-from folkrec.tabular import write_table
-from folkrec.text import counted
+from folkrec.tensor.rows import AXES, REMOVED, Rows
+from folkrec.tensor.stored import Tensor
 
 SPLIT_FILES = ("train.parquet", "test.parquet")
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from folkrec.errors import InputError
+from folkrec.core.errors import InputError
 from folkrec.evaluation import exchange
 from folkrec.evaluation.comparison import Estimate, Result, paired_tests
 from folkrec.evaluation.metrics import LOWER_IS_BETTER
@@ -16,10 +16,10 @@ from folkrec.evaluation.options import EvaluateOptions
 from folkrec.evaluation.splits import Split
 from folkrec.evaluation.sweeps import Variant
 from folkrec.evaluation.trial import Trial, split_off
-from folkrec.ingest.reader import Reader
+from folkrec.files.reader import Reader
 from folkrec.query.inspecting import counts
 from folkrec.runtime.pipeline import Pipeline
-from folkrec.store.tensor import Tensor
+from folkrec.tensor.stored import Tensor
 
 _BY_USER = ("precision", "recall", "ndcg", "intra_similarity", "novelty")
 _BY_LENGTH = ("precision", "recall", "f1", "ndcg", "inter_diversity", "intra_similarity", "coverage", "novelty")

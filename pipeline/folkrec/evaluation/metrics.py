@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from folkrec.core.csr import Csr
 from folkrec.kernels.metrics import pair_similarities
 from folkrec.kernels.top import own_entries
-from folkrec.structures import Csr
 
 Ratio = tuple[np.ndarray, np.ndarray]  # for each user, a sum and how many things it is over
 LOWER_IS_BETTER = ("intra_similarity", "ranking_score")

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from folkrec.settings import Section, flatten
+from folkrec.core.settings import Section, flatten
 
 _DEFAULTS = {"posts": (2, 0.2), "untagged": (4, 0.77)}  # each paper's repeats and held-out share
 

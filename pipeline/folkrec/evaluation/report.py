@@ -7,10 +7,10 @@ from importlib.resources import files
 import jinja2
 import matplotlib
 
-from folkrec.arguments import PathLike
+from folkrec.core.arguments import PathLike
 from folkrec.evaluation import plots
 from folkrec.evaluation.metrics import LOWER_IS_BETTER
-from folkrec.outputs import check_writable, replacing
+from folkrec.files.outputs import check_writable, replacing
 
 
 def write_report(

@@ -7,15 +7,17 @@ from itertools import pairwise
 
 import numpy as np
 
+from folkrec.core.csr import Csr
+from folkrec.core.indexing import offsets
+from folkrec.core.sizes import Sizes
 from folkrec.evaluation import metrics
 from folkrec.kernels.top import fill
 from folkrec.methods.base import Method
-from folkrec.runtime.budget import MIB, Cost, block_bytes
+from folkrec.runtime.budget import MIB, Cost
 from folkrec.runtime.stage import Facts, Job, Stage
 from folkrec.store.chunked import Chunked
 from folkrec.store.scratch import Joined, Output, Piece
-from folkrec.store.tensor import Block, Tensor
-from folkrec.structures import Csr, Sizes, offsets
+from folkrec.tensor.stored import Block, Tensor, block_bytes
 
 # Lists as (rows, ranks), whether a row is a training user's rather than a test user's, and notes.
 ListSource = Callable[[Job], tuple[Chunked, bool, list[str]]]

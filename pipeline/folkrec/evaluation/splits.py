@@ -6,15 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from folkrec.errors import InputError
-from folkrec.ingest import tensor as tensors
-from folkrec.ingest.rows import AXES, Rows
-from folkrec.ingest.tensor import Draft
-from folkrec.runtime.budget import Cost, block_bytes
+from folkrec.core.csr import Csr
+from folkrec.core.errors import InputError
+from folkrec.core.indexing import pair_keys
+from folkrec.core.profiles import Profiles
+from folkrec.core.sizes import Sizes
+from folkrec.runtime.budget import Cost
 from folkrec.runtime.stage import Facts, Job, Stage
 from folkrec.store.scratch import Joined, Output, joined_matrix
-from folkrec.store.tensor import Block, Tensor
-from folkrec.structures import Csr, Profiles, Sizes, pair_keys
+from folkrec.tensor import building
+from folkrec.tensor.building import Draft
+from folkrec.tensor.rows import AXES, Rows
+from folkrec.tensor.stored import Block, Tensor, block_bytes
 
 _ID_ROWS = 1 << 16
 
@@ -57,10 +60,10 @@ def training_stage(split: Split) -> Stage:
 
     def build(job: Job) -> Facts:
         sources = [partial(split.training_rows, block) for block in split.source.blocks()]
-        return tensors.store_tensor(job, Draft(sources, [split.source.store.array(f"ids/{axis}") for axis in AXES]))
+        return building.store_tensor(job, Draft(sources, [split.source.store.array(f"ids/{axis}") for axis in AXES]))
 
     sizes = split.source.sizes
-    cost = tensors.cost(sizes, 40 * (sizes.users + sizes.items + sizes.tags))
+    cost = building.cost(sizes, 40 * (sizes.users + sizes.items + sizes.tags))
     return Stage("tensor", build, lambda _: cost, settings=split.settings())
 
 

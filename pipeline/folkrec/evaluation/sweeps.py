@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from folkrec.arguments import PathLike
-from folkrec.errors import InputError
-from folkrec.ingest.options import DataOptions
+from folkrec.core.arguments import PathLike
+from folkrec.core.errors import InputError
+from folkrec.core.settings import Settings
+from folkrec.files.outputs import replacing
 from folkrec.methods.base import Method
-from folkrec.outputs import replacing
-from folkrec.settings import Settings
+from folkrec.tensor.options import DataOptions
 
 MAX_VARIANTS = 2000
 

@@ -11,16 +11,16 @@ from folkrec.evaluation import exchange, scoring
 from folkrec.evaluation.comparison import Result
 from folkrec.evaluation.splits import Split, heldout_stage, training_stage
 from folkrec.evaluation.sweeps import Variant
-from folkrec.ingest import transposes
-from folkrec.ingest.dataset import fingerprints
-from folkrec.ingest.reader import Reader
+from folkrec.files.reader import Reader
 from folkrec.methods import lists
 from folkrec.methods.diffusion import tag_weights
-from folkrec.runtime.budget import Cost, block_bytes
+from folkrec.runtime.budget import Cost
 from folkrec.runtime.pipeline import Pipeline, in_order, opened
 from folkrec.runtime.stage import Stage
 from folkrec.store.store import Record
-from folkrec.store.tensor import Block, Tensor
+from folkrec.tensor import transposes
+from folkrec.tensor.dataset import fingerprints
+from folkrec.tensor.stored import Block, Tensor, block_bytes
 
 RANKING_SCORE_PAIRS = 5e8  # test users × items, up to which the ranking score is computed unasked
 _WEIGHT_BINS = np.r_[0, np.geomspace(1e-4, 100, 121)]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from folkrec.core.csr import Csr
 from folkrec.kernels.jit import kernel
 from folkrec.kernels.products import accumulate
 from folkrec.kernels.top import clear, is_open, offer
-from folkrec.structures import Csr
 
 
 @kernel

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from folkrec.core.csr import Csr
 from folkrec.kernels.jit import kernel
 from folkrec.kernels.top import is_open, offer
-from folkrec.structures import Csr
 
 LANES = 64
 _SAFETY = np.float32(0.999)  # far more than the rounding error of a bound

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from folkrec.core.csr import Csr
 from folkrec.kernels.jit import kernel
-from folkrec.structures import Csr
 
 
 @kernel

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from folkrec.core.csr import Csr
+from folkrec.core.ranking import Ranking
 from folkrec.kernels.jit import helper, kernel
 from folkrec.kernels.top import BY_INDEX, EVERYTHING, heaps, is_open, offer, settled
-from folkrec.structures import Csr, Ranking
 
 _UNUSED = np.empty(0, np.float32)
 

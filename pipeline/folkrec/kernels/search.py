@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from folkrec.core.csr import Csr
+from folkrec.core.ranking import Ranking
 from folkrec.kernels.jit import helper, kernel
 from folkrec.kernels.top import BY_INDEX, clear, heaps, offer, position, settled
-from folkrec.structures import Csr, Ranking
 
 FLOOR = 1e-6  # cells are of order one at most, and float32 factors leave this much of them to rounding
 _ITEMS_AT_ONCE = 64

@@ -6,8 +6,9 @@ Equal scores go to the lower `precedence`, or to the lower index if that array i
 
 import numpy as np
 
+from folkrec.core.csr import Csr
+from folkrec.core.ranking import Ranking
 from folkrec.kernels.jit import helper, kernel
-from folkrec.structures import Csr, Ranking
 
 Index = int | np.integer
 VACANT = -1e300

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from folkrec.errors import InputError
+from folkrec.core.errors import InputError
 
 if TYPE_CHECKING:
     from folkrec.methods.base import Method
@@ -11,12 +11,12 @@ if TYPE_CHECKING:
 DEFAULT = "blend"
 REGISTRY = {
     "blend": "blend.method:Blend",
-    "trpr": "tensor.ranking:Trpr",
+    "trpr": "lowrank.ranking:Trpr",
     "diffusion": "diffusion:Diffusion",
     "probs": "diffusion:Probs",
-    "max": "tensor.ranking:Max",
-    "hooi": "tensor.ranking:Hooi",
-    "cp": "tensor.ranking:Cp",
+    "max": "lowrank.ranking:Max",
+    "hooi": "lowrank.ranking:Hooi",
+    "cp": "lowrank.ranking:Cp",
     "cts": "cts:Cts",
     "popular": "popular:Popular",
 }

@@ -7,12 +7,14 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from folkrec.errors import InputError
+from folkrec.core.errors import InputError
+from folkrec.core.profiles import Profiles
+from folkrec.core.ranking import Ranking
+from folkrec.core.settings import Section, Settings
+from folkrec.core.sizes import Sizes
 from folkrec.runtime.budget import Cost
 from folkrec.runtime.stage import Stage
-from folkrec.settings import Section, Settings
-from folkrec.store.tensor import Tensor
-from folkrec.structures import Profiles, Ranking, Sizes
+from folkrec.tensor.stored import Tensor
 
 S = TypeVar("S", bound=Section)
 

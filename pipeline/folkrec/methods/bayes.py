@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from folkrec.core.ranking import Ranking
 from folkrec.kernels.top import lookup, top_of
 from folkrec.methods.base import Signal, by_index
 from folkrec.store.cache import CACHE
-from folkrec.store.tensor import Tensor
-from folkrec.structures import Ranking
+from folkrec.tensor.stored import Tensor
 
 
 def item_terms(tensor: Tensor) -> tuple[np.ndarray, np.ndarray]:

@@ -9,16 +9,20 @@ from functools import partial
 import numpy as np
 from pydantic import Field
 
+from folkrec.core.csr import Csr, power
+from folkrec.core.indexing import distinct_in_rows
+from folkrec.core.profiles import Profiles
+from folkrec.core.ranking import Ranking
+from folkrec.core.settings import Section
+from folkrec.core.sizes import Sizes
 from folkrec.kernels.products import row_product, top_products
 from folkrec.kernels.top import fill
 from folkrec.methods import bayes
 from folkrec.methods.base import Method, Signal, require_tags
-from folkrec.runtime.budget import Cost, block_bytes
+from folkrec.runtime.budget import Cost
 from folkrec.runtime.stage import Facts, Job, Stage
-from folkrec.settings import Section
 from folkrec.store.scratch import Joined, Output, joined_matrix
-from folkrec.store.tensor import Block, Tensor
-from folkrec.structures import Csr, Profiles, Ranking, Sizes, distinct_in_rows, power
+from folkrec.tensor.stored import Block, Tensor, block_bytes
 
 
 class CtsSettings(Section):

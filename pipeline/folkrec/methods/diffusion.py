@@ -11,20 +11,24 @@ from typing import TypeVar
 import numpy as np
 from pydantic import Field
 
+from folkrec.core.csr import Csr, power
+from folkrec.core.indexing import falling_order, pair_keys, places_in
+from folkrec.core.profiles import Profiles
+from folkrec.core.ranking import Ranking
+from folkrec.core.settings import Section
+from folkrec.core.sizes import Sizes
 from folkrec.kernels import diffusion as kernels
 from folkrec.kernels.diffusion import LANES
 from folkrec.kernels.products import compacted, product, row_product, top_products
 from folkrec.methods.base import Method, Signal, by_index
 from folkrec.methods.panels import Panels
-from folkrec.runtime.budget import Cost, block_bytes
+from folkrec.runtime.budget import Cost
 from folkrec.runtime.shuffle import Entries, regrouped_matrix
 from folkrec.runtime.stage import Facts, Job, Stage
-from folkrec.settings import Section
 from folkrec.store.cache import CACHE
 from folkrec.store.chunked import Matrix
 from folkrec.store.scratch import Joined, Output, joined_matrix
-from folkrec.store.tensor import Block, Tensor
-from folkrec.structures import Csr, Profiles, Ranking, Sizes, falling_order, pair_keys, places_in, power
+from folkrec.tensor.stored import Block, Tensor, block_bytes
 
 S = TypeVar("S", bound=Section)
 _ITEM_ENTRIES_AT_ONCE = 1 << 23

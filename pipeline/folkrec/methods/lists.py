@@ -5,15 +5,17 @@ from functools import partial
 
 import numpy as np
 
+from folkrec.core.profiles import Profiles
+from folkrec.core.ranking import Ranking
+from folkrec.core.sizes import Sizes
+from folkrec.core.text import counted
 from folkrec.kernels.top import EVERYTHING, fill
 from folkrec.methods.base import Method
-from folkrec.runtime.budget import MIB, Cost, block_bytes
+from folkrec.runtime.budget import MIB, Cost
 from folkrec.runtime.stage import Facts, Job, Stage
 from folkrec.store.scratch import Joined, Output
 from folkrec.store.store import Store
-from folkrec.store.tensor import Block, Tensor
-from folkrec.structures import Profiles, Ranking, Sizes
-from folkrec.text import counted
+from folkrec.tensor.stored import Block, Tensor, block_bytes
 
 _ENTRIES_AT_ONCE = 1 << 17
 

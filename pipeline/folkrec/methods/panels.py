@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from folkrec.core.csr import Csr
+from folkrec.core.indexing import pair_keys
+from folkrec.core.ranking import Ranking
 from folkrec.kernels import diffusion as kernels
 from folkrec.kernels.diffusion import LANES
 from folkrec.kernels.top import heaps, settled
-from folkrec.store.tensor import Tensor
-from folkrec.structures import Csr, Ranking, pair_keys
+from folkrec.tensor.stored import Tensor
 
 
 class Panels:

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from folkrec.core.profiles import Profiles
+from folkrec.core.ranking import Ranking
+from folkrec.core.settings import Section
+from folkrec.core.sizes import Sizes
 from folkrec.methods.base import Method, Signal
 from folkrec.methods.lists import recommend
 from folkrec.runtime.budget import Cost
-from folkrec.settings import Section
-from folkrec.store.tensor import Tensor
-from folkrec.structures import Profiles, Ranking, Sizes
+from folkrec.tensor.stored import Tensor
 
 
 class Popular(Method[Section]):

@@ -10,12 +10,12 @@ from functools import partial
 
 import numpy as np
 
-from folkrec.errors import FolkrecError
+from folkrec.core.csr import Csr
+from folkrec.core.errors import FolkrecError
 from folkrec.kernels.products import compacted, gram_times_dense
 from folkrec.kernels.tucker import add_rows
 from folkrec.runtime.stage import Job
 from folkrec.store.scratch import Joined, Output, Piece
-from folkrec.structures import Csr
 
 _STRIPE_BYTES = 4 << 20
 _SHIFT = 1e-4  # of the old basis, added to a step so that it keeps full rank where the data has less

@@ -7,18 +7,18 @@ from typing import Any, Unpack
 import numpy as np
 import pyarrow as pa
 
-from folkrec import arrow
-from folkrec.arguments import PathLike, listed
-from folkrec.outputs import check_writable, mark_of
+from folkrec.core import arrow
+from folkrec.core.arguments import PathLike, listed
+from folkrec.core.ranking import Ranking
+from folkrec.core.text import counted
+from folkrec.files.outputs import check_writable, mark_of
+from folkrec.files.tabular import format_of, write_table
 from folkrec.query.filters import Filters, allowed_items
 from folkrec.query.lists import Lists, stored_methods
 from folkrec.runtime.progress import Reporter
 from folkrec.store.objects import resolve
 from folkrec.store.store import Store
-from folkrec.store.tensor import Tensor
-from folkrec.structures import Ranking
-from folkrec.tabular import format_of, write_table
-from folkrec.text import counted
+from folkrec.tensor.stored import Tensor
 
 _COLUMNS = {
     "user": pa.string(),

@@ -4,11 +4,11 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from folkrec.arguments import PathLike, listed
+from folkrec.core.arguments import PathLike, listed
+from folkrec.core.text import counted
 from folkrec.query import naming
 from folkrec.runtime.progress import Reporter
-from folkrec.store.tensor import Tensor
-from folkrec.text import counted
+from folkrec.tensor.stored import Tensor
 
 
 class Filters(TypedDict, total=False):

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from folkrec.arguments import PathLike
-from folkrec.errors import InputError
+from folkrec.core.arguments import PathLike
+from folkrec.core.errors import InputError
+from folkrec.core.indexing import falling_order
+from folkrec.methods.lowrank.factors import Factors
 from folkrec.query import naming
 from folkrec.query.recommending import Row
 from folkrec.runtime.progress import Reporter
-from folkrec.store.factors import Factors
 from folkrec.store.schema import FORMAT, spec
 from folkrec.store.store import Store
-from folkrec.store.tensor import Tensor
-from folkrec.structures import falling_order
+from folkrec.tensor.stored import Tensor
 
 _MODELS = ("hooi", "hosvd", "cp")
 _MAX_CELLS = 100_000

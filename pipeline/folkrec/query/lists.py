@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from folkrec import methods
-from folkrec.arguments import list_length
-from folkrec.errors import InputError
+from folkrec.core.arguments import list_length
+from folkrec.core.errors import InputError
+from folkrec.core.profiles import Profiles
+from folkrec.core.ranking import Ranking
 from folkrec.runtime.progress import Reporter
 from folkrec.store.store import Store
-from folkrec.store.tensor import Tensor
-from folkrec.structures import Profiles, Ranking
+from folkrec.tensor.stored import Tensor
 
 if TYPE_CHECKING:
     from folkrec.methods.base import Method
@@ -57,7 +58,7 @@ class Lists:
 
     @cached_property
     def method(self) -> "Method":
-        from folkrec.settings import Settings
+        from folkrec.core.settings import Settings
 
         return methods.load(self.name)(Settings(self.tensor.store.record(_PREFIX + self.name).settings))
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from folkrec.arguments import PathLike
-from folkrec.errors import InputError
-from folkrec.store.tensor import Tensor
-from folkrec.text import normal
+from folkrec.core.arguments import PathLike
+from folkrec.core.errors import InputError
+from folkrec.core.text import normal
+from folkrec.tensor.stored import Tensor
 
 _SHOWN = 8
 
@@ -76,8 +76,8 @@ def require(tensor: Tensor, axis: str, values: Sequence[Any]) -> np.ndarray:
 
 def read_items(file: PathLike) -> list[str]:
     """One item a line, or the item column of a delimited file with a header."""
-    from folkrec.ingest.columns import Wanted
-    from folkrec.ingest.dialect import SEPARATORS, cells
+    from folkrec.files.columns import Wanted
+    from folkrec.files.dialect import SEPARATORS, cells
 
     try:
         lines = [line for line in Path(file).read_text("utf-8-sig").split("\n") if line.strip()]

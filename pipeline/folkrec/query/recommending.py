@@ -5,15 +5,17 @@ from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from folkrec.arguments import PathLike, listed
-from folkrec.errors import InputError
+from folkrec.core.arguments import PathLike, listed
+from folkrec.core.csr import Csr
+from folkrec.core.errors import InputError
+from folkrec.core.profiles import Profiles
+from folkrec.core.ranking import Ranking
 from folkrec.query import naming
 from folkrec.query.filters import Filters, allowed_items
 from folkrec.query.lists import Lists
 from folkrec.runtime.progress import Reporter
 from folkrec.store.store import Store
-from folkrec.store.tensor import Tensor
-from folkrec.structures import Csr, Profiles, Ranking
+from folkrec.tensor.stored import Tensor
 
 Row = dict[str, Any]
 _REASONS = 3  # items and tags shown for each signal

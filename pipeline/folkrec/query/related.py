@@ -4,15 +4,17 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from folkrec.arguments import PathLike, list_length
+from folkrec.core.arguments import PathLike, list_length
+from folkrec.core.csr import Csr, power
+from folkrec.core.profiles import Profiles
+from folkrec.core.ranking import Ranking
 from folkrec.query import naming
 from folkrec.query.filters import Filters, allowed_items
 from folkrec.query.recommending import Row, ranked_rows
 from folkrec.runtime.progress import Reporter
 from folkrec.store.cache import CACHE
 from folkrec.store.store import Store
-from folkrec.store.tensor import Tensor
-from folkrec.structures import Csr, Profiles, Ranking, power
+from folkrec.tensor.stored import Tensor
 
 _SHRINKAGE_POSTS = 3  # a likeness that rests on this few posts counts half
 

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from folkrec.arguments import PathLike
+from folkrec.core.arguments import PathLike
+from folkrec.methods.lowrank.factors import Factors
 from folkrec.query import inspecting, related
 from folkrec.query.lists import Lists, stored_methods
 from folkrec.query.recommending import Row, recommend
 from folkrec.runtime.progress import Reporter
 from folkrec.store.arrays import Array
-from folkrec.store.factors import Factors
 from folkrec.store.store import Store
-from folkrec.store.tensor import Tensor
+from folkrec.tensor.stored import Tensor
 
 if TYPE_CHECKING:
     import dask.array as da

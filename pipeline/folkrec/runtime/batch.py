@@ -8,7 +8,7 @@ from typing import Any
 
 from distributed.core import Status
 
-from folkrec.errors import FolkrecError, InputError
+from folkrec.core.errors import FolkrecError, InputError
 
 LOOPBACK = "127.0.0.1:0"
 SYSTEMS = {

@@ -6,10 +6,8 @@ from pathlib import Path
 
 import psutil
 
-from folkrec.errors import InputError
-from folkrec.store.tensor import BLOCK_ENTRIES
-from folkrec.structures import Sizes
-from folkrec.text import format_bytes
+from folkrec.core.errors import InputError
+from folkrec.core.text import format_bytes
 
 MIB = 1 << 20
 PROCESS_BYTES = 420 * MIB  # Python, the libraries, the compiler and the allocators' slack
@@ -64,11 +62,6 @@ def share(
     used = fixed + tasks * cost.task_bytes
     spare = min(cost.reusable_bytes, 0.8 * (budget_bytes - used) / processes)
     return Share(tasks, int(least_cache + spare), int(used + processes * spare))
-
-
-def block_bytes(sizes: Sizes, per_entry: float) -> float:
-    """The memory that a task takes for its block of users, at so many bytes for each post and assignment."""
-    return per_entry * min(BLOCK_ENTRIES + sizes.largest_user, sizes.posts + sizes.assignments)
 
 
 def default_budget() -> int:

@@ -19,11 +19,11 @@ import distributed
 from dask.system import CPU_COUNT
 from distributed import Client
 
-from folkrec.errors import FolkrecError, InputError
+from folkrec.core.errors import FolkrecError, InputError
+from folkrec.core.settings import read_toml
 from folkrec.runtime import batch, budget
 from folkrec.runtime.budget import Cost, Share
 from folkrec.runtime.executor import Executor, tuned
-from folkrec.settings import read_toml
 from folkrec.store.cache import CACHE
 from folkrec.store.objects import Objects, size_of
 

@@ -10,11 +10,11 @@ import dask.threaded
 from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
 
-from folkrec.errors import InputError
+from folkrec.core.errors import InputError
+from folkrec.core.text import parse_bytes
 from folkrec.runtime import allocator, budget
 from folkrec.runtime.budget import Cost, Share
 from folkrec.store.cache import CACHE, IDLE_BYTES
-from folkrec.text import parse_bytes
 
 T = TypeVar("T")
 

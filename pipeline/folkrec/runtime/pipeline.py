@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
-from folkrec.errors import InputError
+from folkrec.core.errors import InputError
+from folkrec.core.sizes import Sizes
+from folkrec.core.text import format_bytes, format_seconds
 from folkrec.runtime import allocator
 from folkrec.runtime.budget import MIB, Cost
 from folkrec.runtime.executor import Executor
@@ -18,9 +20,6 @@ from folkrec.store.cache import CACHE
 from folkrec.store.lease import LEASES, Lease, writing
 from folkrec.store.scratch import SCRATCH
 from folkrec.store.store import Record, Store
-from folkrec.store.tensor import Tensor
-from folkrec.structures import Sizes
-from folkrec.text import format_bytes, format_seconds
 
 T = TypeVar("T")
 
@@ -76,14 +75,14 @@ class Pipeline:
         todo = [stage for stage in stages if not self.is_current(stage)]
         sizes = None
         if todo and todo[0].name != "tensor":
-            sizes = Tensor(self.store).sizes
+            sizes = Sizes(**self.store.record(stages[0].name).facts["sizes"])
             self._admit(todo, sizes)
         timings = {}
         for stage in stages:
             reused = stage not in todo
             if not reused:
                 self._build(stage, todo, sizes or Sizes(0, 0, 0, 0, 0))
-                sizes = Tensor(self.store).sizes
+                sizes = Sizes(**self.store.record(stages[0].name).facts["sizes"])
             record = self.store.stages[stage.name]
             timings[stage.name] = {"seconds": 0.0 if reused else record.seconds, "reused": reused}
             if stage.fingerprint not in self._sound or not reused:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from folkrec.text import format_seconds, printable
+from folkrec.core.text import format_seconds, printable
 
 _LOG_SECONDS = 15.0
 

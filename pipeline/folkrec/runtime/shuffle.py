@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from folkrec.core.csr import Csr
+from folkrec.core.indexing import run_starts
 from folkrec.runtime.stage import Job
 from folkrec.store.chunked import Matrix
 from folkrec.store.scratch import Output, Piece, joined_matrix
-from folkrec.structures import Csr, run_starts
 
 T = TypeVar("T")
 STRIDE = 1024

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
+from folkrec.core.csr import Csr
+from folkrec.core.sizes import Sizes
 from folkrec.runtime.budget import Cost, Share
 from folkrec.runtime.executor import Executor
 from folkrec.runtime.progress import Reporter
@@ -15,7 +17,6 @@ from folkrec.store.chunked import Chunked, Matrix
 from folkrec.store.objects import Objects
 from folkrec.store.scratch import SCRATCH, Output, Piece
 from folkrec.store.store import Store
-from folkrec.structures import Csr, Sizes
 
 T = TypeVar("T")
 Facts = dict[str, Any]  # what a stage found, for its record. Its "notes" are told to the user.

@@ -15,7 +15,7 @@ from zarr.core.metadata import ArrayV3Metadata
 from zarr.core.sync import sync
 from zarr.storage import ObjectStore, StorePath
 
-from folkrec.errors import DamagedStoreError
+from folkrec.core.errors import DamagedStoreError
 from folkrec.store.chunked import Chunked
 from folkrec.store.objects import Objects
 from folkrec.store.schema import spec

@@ -7,8 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from folkrec.core.csr import Csr
+from folkrec.core.indexing import balanced, expand, offsets, run_starts
 from folkrec.store.cache import CACHE
-from folkrec.structures import Csr, balanced, expand, offsets, run_starts
 
 TILE_ENTRIES = 1 << 20
 

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import psutil
 
-from folkrec.errors import FolkrecError, InputError
+from folkrec.core.errors import FolkrecError, InputError
 from folkrec.store.objects import Objects, is_remote
 from folkrec.store.scratch import SCRATCH
 from folkrec.store.store import Store

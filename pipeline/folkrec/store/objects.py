@@ -16,8 +16,8 @@ import obstore
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
 
-from folkrec.arguments import PathLike
-from folkrec.errors import FolkrecError, InputError
+from folkrec.core.arguments import PathLike
+from folkrec.core.errors import FolkrecError, InputError
 
 
 def is_remote(location: str) -> bool:

@@ -11,10 +11,11 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from folkrec.errors import DamagedStoreError
+from folkrec.core.csr import Csr
+from folkrec.core.errors import DamagedStoreError
+from folkrec.core.indexing import offsets
 from folkrec.store.chunked import Chunked, Matrix
 from folkrec.store.objects import Objects
-from folkrec.structures import Csr, offsets
 
 SCRATCH = "_scratch"
 

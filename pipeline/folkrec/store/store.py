@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
-from folkrec.arguments import PathLike
-from folkrec.errors import DamagedStoreError, FolkrecError, InputError
+from folkrec.core.arguments import PathLike
+from folkrec.core.csr import Csr
+from folkrec.core.errors import DamagedStoreError, FolkrecError, InputError
 from folkrec.store.arrays import Array
 from folkrec.store.chunked import Matrix
 from folkrec.store.objects import Objects, resolve
 from folkrec.store.schema import FORMAT
-from folkrec.structures import Csr
 
 _GROUP = {"zarr_format": 3, "node_type": "group"}
 

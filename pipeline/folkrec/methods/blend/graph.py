@@ -11,6 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from folkrec.core.csr import Csr, power
+from folkrec.core.indexing import falling_order, pair_keys
+from folkrec.core.sizes import Sizes
 from folkrec.kernels.top import strongest
 from folkrec.methods import tall
 from folkrec.runtime.stage import Job
@@ -18,8 +21,7 @@ from folkrec.store.cache import CACHE
 from folkrec.store.chunked import Chunked, Matrix
 from folkrec.store.scratch import Joined, Output, Piece, joined_matrix
 from folkrec.store.store import Store
-from folkrec.store.tensor import Tensor
-from folkrec.structures import Csr, Sizes, falling_order, pair_keys, power
+from folkrec.tensor.stored import Tensor
 
 USER_ITEMS, ITEM_USERS, ITEM_TAGS, TAG_ITEMS = 500, 50, 64, 200  # the longest rows
 # A step through a user or item is divided by its degree to this power, and so is a step that ends at an item.

@@ -7,6 +7,10 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from folkrec.core.profiles import Profiles
+from folkrec.core.ranking import Ranking
+from folkrec.core.settings import Section
+from folkrec.core.sizes import Sizes
 from folkrec.kernels.top import top_of
 from folkrec.methods.base import Method, Signal
 from folkrec.methods.blend import graph as graphs
@@ -14,11 +18,9 @@ from folkrec.methods.blend import training
 from folkrec.methods.blend.graph import Graph
 from folkrec.methods.blend.ranker import GROUPS, Ranker
 from folkrec.methods.blend.signals import POOL, SIGNALS, USERS_AT_ONCE, Candidates, Walker
-from folkrec.runtime.budget import MIB, Cost, block_bytes
+from folkrec.runtime.budget import MIB, Cost
 from folkrec.runtime.stage import Facts, Job, Stage
-from folkrec.settings import Section
-from folkrec.store.tensor import Tensor
-from folkrec.structures import Profiles, Ranking, Sizes
+from folkrec.tensor.stored import Tensor, block_bytes
 
 
 class BlendSettings(Section):

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from folkrec.core.csr import power
+from folkrec.core.indexing import offsets
 from folkrec.methods.blend.signals import SIGNALS, Candidates
-from folkrec.structures import offsets, power
 
 GROUPS = (*SIGNALS, "popularity", "item traits")
 # A row for each group and a column for each of its `features`: round figures of what validation data favours.

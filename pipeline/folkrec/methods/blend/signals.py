@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from folkrec.core.csr import Csr, power
+from folkrec.core.profiles import Profiles
 from folkrec.kernels.blend import dots_at, gather_candidates, offer_dense
 from folkrec.kernels.products import times_dense, top_products
 from folkrec.kernels.top import EVERYTHING, heaps, strongest
@@ -11,7 +13,6 @@ from folkrec.methods.base import by_index
 from folkrec.methods.blend import tastes
 from folkrec.methods.blend.graph import SPECTRAL_EXPONENT, Graph, on_head
 from folkrec.store.cache import CACHE
-from folkrec.structures import Csr, Profiles, power
 
 SIGNALS = ("spectral", "spectral likeness", "neighbours", "closest neighbours", *tastes.SIGNALS)
 # How many candidates come from the spectral filter, the user's tags, their items' tags, and their neighbours.

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from folkrec.core.csr import Csr
+from folkrec.core.profiles import Profiles
 from folkrec.kernels.blend import count_carriers, tag_sums_at
 from folkrec.kernels.top import strongest
 from folkrec.methods.base import by_index
 from folkrec.methods.blend.graph import ITEM_TRAITS, Graph
-from folkrec.structures import Csr, Profiles
 
 OWN, CARRIED = ("own tags", "share of own tags", "share of rare own tags"), ("tag likeness", "tag coverage")
 SIGNALS = (*OWN, *CARRIED)

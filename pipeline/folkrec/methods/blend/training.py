@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from folkrec.core.indexing import pair_keys
 from folkrec.kernels.top import own_entries
 from folkrec.methods.blend import graph as graphs
 from folkrec.methods.blend import ranker
@@ -12,8 +13,7 @@ from folkrec.methods.blend.graph import Graph
 from folkrec.methods.blend.signals import Candidates, Walker
 from folkrec.runtime.stage import Facts, Job
 from folkrec.store.scratch import Joined, Output, Piece
-from folkrec.store.tensor import Tensor
-from folkrec.structures import pair_keys
+from folkrec.tensor.stored import Tensor
 
 MOST_USERS = 2000
 _HELD_SHARES, _ENOUGH_HELD = (0.1, 0.25), 1000  # small data gives up more, to have enough examples

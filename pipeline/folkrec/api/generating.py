@@ -1,0 +1,221 @@
+"""Seeded, synthetic tagging data with the shape of the real thing, written a block of users at a time.
+
+Items and tags each belong to a topic, and have power-law popularity within it. A user likes a few topics and
+has a vocabulary of their own. A post's tags come from the item, from its topic, and from that vocabulary.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from folkrec.core.arguments import PathLike
+from folkrec.core.errors import InputError
+from folkrec.core.indexing import balanced, offsets, pair_keys, run_starts
+from folkrec.files.outputs import check_writable
+from folkrec.files.tabular import write_table
+
+TOPICS = [
+    "jazz",
+    "cooking",
+    "astronomy",
+    "cycling",
+    "poetry",
+    "robotics",
+    "gardening",
+    "chess",
+    "cinema",
+    "sailing",
+    "history",
+    "pottery",
+    "birds",
+    "climbing",
+    "python",
+    "opera",
+    "baking",
+    "maps",
+    "comics",
+    "physics",
+    "tango",
+    "knitting",
+    "coffee",
+    "trains",
+]
+ASPECTS = [
+    "basics",
+    "classics",
+    "tools",
+    "tips",
+    "reviews",
+    "ideas",
+    "people",
+    "events",
+    "theory",
+    "gear",
+    "stories",
+    "news",
+]
+KINDS = ["guide", "notes", "atlas", "diary", "primer", "journal", "almanac", "digest"]
+_TAGS_PER_POST = 3.3
+_UNTAGGED_SHARE = 0.04
+_BLOCK_ROWS = 1 << 19
+SCHEMA = pa.schema(dict.fromkeys(("user", "item", "tag"), pa.string()))
+
+
+@dataclass(frozen=True)
+class Shape:
+    users: int
+    items: int
+    tags: int
+    assignments: int
+    skew: float
+
+    @property
+    def topics(self) -> int:
+        return max(min(int(np.sqrt(self.users) / 2), self.items // 20, self.tags // 6), 1)
+
+
+def generate(
+    file: PathLike,
+    *,
+    users: int,
+    items: int,
+    tags: int,
+    assignments: int,
+    seed: int = 0,
+    skew: float = 1.0,
+    urls: bool = False,
+    force: bool = False,
+) -> int:
+    """Write a tagging file as ``.csv``, ``.parquet`` or ``.jsonl``, and return its number of rows.
+
+    There are exactly `assignments` distinct triples, and some untagged posts besides. Every user occurs and,
+    given enough assignments, nearly every item and tag. `skew` 0 makes popularity flat; `urls` makes item ids long.
+    """
+    if min(users, items, tags) < 1 or max(users, items, tags) >= 2**31 or seed < 0 or not 0 <= skew <= 2:
+        raise InputError("--users, --items and --tags run from 1 to 2³¹, --seed from 0, and --skew from 0 to 2.")
+    if not users <= assignments <= users * max(items // 2, 1):
+        raise InputError(f"--assignments must lie between {users:,} and {users * max(items // 2, 1):,} for this shape.")
+    check_writable(file, "generated", force=force)
+    shape = Shape(users, items, tags, assignments, skew)
+    tables = (_named(shape, *block, urls=urls) for block in _blocks(shape, seed))
+    return write_table(file, SCHEMA, tables, "generated", raw=True).rows
+
+
+def _ranks(uniform: np.ndarray, count: int | np.ndarray, exponent: float) -> np.ndarray:
+    """Ranks below `count` with a power-law frequency, from uniform numbers."""
+    lift = 1 - exponent + 1e-9
+    return np.minimum(((1 + uniform * ((count + 1.0) ** lift - 1)) ** (1 / lift)).astype(np.int64), count) - 1
+
+
+def _mix(keys: np.ndarray, salt: int) -> np.ndarray:
+    """A uniform number that depends on the key alone, so that all blocks agree on an item's own tags."""
+    mixed = (keys.astype(np.uint64) + np.uint64(salt)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+    return (mixed >> np.uint64(11)) / 2.0**53
+
+
+def _member(shape: Shape, topic: np.ndarray, uniform: np.ndarray, total: int, exponent: float) -> np.ndarray:
+    """An item or tag of each topic. Number k is in topic k mod topics, and lower numbers are more popular."""
+    return topic + shape.topics * _ranks(uniform, (total - 1 - topic) // shape.topics + 1, exponent * shape.skew)
+
+
+def _quotas(shape: Shape, seed: int) -> np.ndarray:
+    """Each user's number of assignments."""
+    weights = np.random.default_rng(seed).permutation(
+        (np.arange(shape.users) + 1 + shape.users / 200) ** (-0.8 * shape.skew)
+    )
+    quotas, room = np.ones(shape.users, np.int64), max(shape.items // 2, 1)
+    while left := shape.assignments - quotas.sum():
+        shares = np.cumsum(weights * (quotas < room))
+        quotas = np.minimum(quotas + np.diff(np.rint(shares / shares[-1] * left), prepend=0).astype(np.int64), room)
+    return quotas
+
+
+def _blocks(shape: Shape, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    quotas = _quotas(shape, seed)
+    bounds = offsets(quotas)
+    for start, stop in pairwise(balanced(bounds, shape.assignments // _BLOCK_ROWS + 1)):
+        random = np.random.default_rng([seed, start])
+        share = bounds[[start, stop]] / shape.assignments
+        user, item, tag = np.empty((3, 0), np.int64)
+        missing, attempt = quotas[start:stop], 0
+        while missing.any():  # duplicates are drawn again, ever more evenly
+            owners = np.repeat(np.arange(start, stop), missing)
+            fresh = _draw(shape, random, owners, seed, attempt)
+            if not attempt:
+                _cover(shape, random, *fresh[1:], share)
+            user, item, tag = (np.r_[old, new] for old, new in zip((user, item, tag), fresh[:3], strict=True))
+            order = np.lexsort((tag, pair_keys(user, item)))
+            user, item, tag = user[order], item[order], tag[order]
+            first = np.r_[True, (np.diff(user) != 0) | (np.diff(item) != 0) | (np.diff(tag) != 0)]
+            user, item, tag = user[first], item[first], tag[first]
+            missing, attempt = (quotas[start:stop] - np.bincount(user - start, minlength=stop - start), attempt + 1)
+        posts = pair_keys(user, item)
+        owners = random.choice(user, int(len(user) / _TAGS_PER_POST * _UNTAGGED_SHARE))
+        bare = np.setdiff1d(pair_keys(owners, _items(shape, random, owners, seed, 0)), posts[run_starts(posts)])
+        order = np.argsort(np.r_[posts, bare], kind="stable")
+        yield (
+            np.r_[user, bare >> 32][order],
+            np.r_[item, bare & 0xFFFFFFFF][order],
+            np.r_[tag, np.full(len(bare), -1)][order],
+        )
+
+
+def _items(shape: Shape, random: np.random.Generator, user: np.ndarray, seed: int, attempt: int) -> np.ndarray:
+    liked = _ranks(
+        _mix(user * 4 + random.choice(4, len(user), p=[0.6, 0.25, 0.1, 0.05]), seed), shape.topics, 0.6 * shape.skew
+    )
+    stray = random.random(len(user)) < 0.05 + 0.1 * max(attempt - 3, 0)
+    topic = np.where(stray, _ranks(random.random(len(user)), shape.topics, 0.6 * shape.skew), liked)
+    return _member(shape, topic, random.random(len(user)), shape.items, 0.95 * 0.9**attempt)
+
+
+def _draw(
+    shape: Shape, random: np.random.Generator, user: np.ndarray, seed: int, attempt: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """An item and a tag for each entry of `user`, and the post to which each entry belongs."""
+    opens = (random.random(len(user)) < (0.13 if attempt else 1 / _TAGS_PER_POST)) | (np.diff(user, prepend=-1) != 0)
+    post = np.cumsum(opens) - 1
+    item = _items(shape, random, user[opens], seed, attempt)[post]
+    topic, source, slot = (item % shape.topics, random.random(len(user)), random.integers(0, 1 << 30, len(user)))
+    uniform = np.where(source < 0.55, _mix(item * 8 + slot % 8, seed + 1), random.random(len(user)))
+    tag = _member(shape, topic, uniform, shape.tags, 1.2)
+    own = _ranks(_mix(user * 16 + slot % 16, seed + 2), shape.tags, 0.9 * shape.skew)
+    return user, item, np.where(source > 0.85, own, tag), post
+
+
+def _cover(
+    shape: Shape, random: np.random.Generator, item: np.ndarray, tag: np.ndarray, post: np.ndarray, share: np.ndarray
+) -> None:
+    """Work this block's share of all items and tags into its rows, in place, so that the long tail occurs too."""
+    items = np.zeros(post[-1] + 1, np.int64)
+    items[post] = item
+    for column, total in ((items, shape.items), (tag, shape.tags)):
+        low, high = np.rint(share * total).astype(int)
+        wanted = random.permutation(np.arange(low, high) * 2_147_483_647 % total)[: len(column) * 3 // 5]
+        places = random.choice(len(column), len(wanted), replace=False)
+        # Pairing both in topic order keeps most rows in or near their topic.
+        column[places[np.argsort(column[places] % shape.topics)]] = wanted[np.argsort(wanted % shape.topics)]
+    item[:] = items[post]
+
+
+def _words(words: list[str], numbers: np.ndarray) -> pa.Array:
+    """The words in turn, and then again with 2, 3, … after them."""
+    lap = pc.if_else(numbers < len(words), "", pa.array(numbers // len(words) + 1).cast(pa.string()))
+    return pc.binary_join_element_wise(pa.array(words).take(numbers % len(words)), lap, "")
+
+
+def _named(shape: Shape, user: np.ndarray, item: np.ndarray, tag: np.ndarray, *, urls: bool) -> pa.Table:
+    join = pc.binary_join_element_wise
+    users = join("user", pa.array(user + 1).cast(pa.string()), "-")
+    topic, title = _words(TOPICS, item % shape.topics), _words(KINDS, item // shape.topics)
+    items = (
+        join("https://www.example.org/bookmarks", topic, "articles", title, "/") if urls else join(topic, title, "-")
+    )
+    topic, aspect = (_words(TOPICS, tag % shape.topics), _words(ASPECTS, np.maximum(tag // shape.topics - 1, 0)))
+    tags = pc.if_else(tag < 0, "", pc.if_else(tag < shape.topics, topic, join(topic, aspect, " ")))
+    return pa.table([users, items, tags], schema=SCHEMA)

@@ -1,0 +1,25 @@
+"""Small checks on what callers pass."""
+
+import os
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+from folkrec.core.errors import InputError
+
+PathLike = str | os.PathLike[str]
+MAX_LIST_LENGTH = 100_000
+
+
+def listed(inputs: Any) -> list[Any]:
+    """One input or several, as a list. A table counts as one."""
+    if inputs is None:
+        return []
+    single = isinstance(inputs, str | bytes) or hasattr(inputs, "columns") or hasattr(inputs, "schema")
+    return list(inputs) if isinstance(inputs, Iterable) and not single and not isinstance(inputs, dict) else [inputs]
+
+
+def list_length(n: Any) -> int:
+    if not isinstance(n, Integral) or not 1 <= int(n) <= MAX_LIST_LENGTH:
+        raise InputError(f"-n {n!r}: give a whole number from 1 to {MAX_LIST_LENGTH:,}.")
+    return int(n)

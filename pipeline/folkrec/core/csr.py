@@ -1,0 +1,89 @@
+"""Sparse rows, in the form that kernels take."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from folkrec.core.indexing import expand, offsets, pair_keys
+
+
+class Csr(NamedTuple):
+    """Sparse rows: int64 `indptr`, int32 `indices` and float32 `values`."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def empty(cls, n_rows: int) -> Self:
+        return cls.with_room(n_rows, 0)
+
+    @classmethod
+    def with_room(cls, n_rows: int, entries: int) -> Self:
+        """For a kernel to fill. `trimmed` then drops the room that it left."""
+        return cls(np.zeros(n_rows + 1, np.int64), np.empty(entries, np.int32), np.empty(entries, np.float32))
+
+    def trimmed(self) -> "Csr":
+        return Csr(self.indptr, self.indices[: self.indptr[-1]], self.values[: self.indptr[-1]])
+
+    @classmethod
+    def from_keys(cls, keys: np.ndarray, values: np.ndarray, n_rows: int, first_row: int = 0) -> Self:
+        """From sorted, distinct `pair_keys` of (row, column)."""
+        lengths = np.bincount((keys >> 32) - first_row, minlength=n_rows)
+        return cls(offsets(lengths), keys.astype(np.int32), values.astype(np.float32))
+
+    @classmethod
+    def tally(cls, rows: np.ndarray, columns: np.ndarray, n_rows: int) -> Self:
+        """How often each (row, column) pair occurs."""
+        return cls.from_keys(*np.unique(pair_keys(rows, columns), return_counts=True), n_rows)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.indptr) - 1
+
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.indptr)
+
+    def rows(self) -> np.ndarray:
+        """The row of each entry."""
+        return np.repeat(np.arange(self.n_rows, dtype=np.int32), self.lengths())
+
+    def keys(self) -> np.ndarray:
+        return pair_keys(self.rows(), self.indices)
+
+    def sums(self) -> np.ndarray:
+        found, filled = np.zeros(self.n_rows), self.lengths() > 0
+        found[filled] = np.add.reduceat(self.values, self.indptr[:-1][filled], dtype=float)
+        return found
+
+    def norms(self) -> np.ndarray:
+        return np.sqrt(self.with_values(self.values**2).sums()).astype(np.float32)
+
+    def row(self, row: int) -> tuple[np.ndarray, np.ndarray]:
+        span = slice(self.indptr[row], self.indptr[row + 1])
+        return self.indices[span], self.values[span]
+
+    def with_values(self, values: np.ndarray) -> "Csr":
+        return Csr(self.indptr, self.indices, values.astype(np.float32, copy=False))
+
+    def scaled(self, by_row: np.ndarray) -> "Csr":
+        return self.with_values(self.values * np.repeat(by_row.astype(np.float32), self.lengths()))
+
+    def unit(self) -> "Csr":
+        """With every row at length one."""
+        return self.scaled(power(self.norms(), -1))
+
+    def select(self, rows: np.ndarray) -> "Csr":
+        lengths = self.indptr[rows + 1] - self.indptr[rows]
+        entries = expand(self.indptr[rows], lengths)
+        return Csr(offsets(lengths), self.indices[entries], self.values[entries])
+
+    def where(self, keep: np.ndarray) -> "Csr":
+        """With only the entries marked in `keep`."""
+        kept = np.flatnonzero(keep)
+        return Csr(np.searchsorted(kept, self.indptr), self.indices[kept], self.values[kept])
+
+
+def power(base: np.ndarray, exponent: float) -> np.ndarray:
+    """``base ** exponent`` as float32, and zero where `base` is zero."""
+    return np.power(base, exponent, out=np.zeros(base.shape), where=base > 0, dtype=float).astype(np.float32)

@@ -1,0 +1,59 @@
+"""Arithmetic on indices: runs, orders and keys for pairs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def offsets(lengths: np.ndarray | Sequence[int]) -> np.ndarray:
+    """Where consecutive runs of these lengths start, and where the last one ends."""
+    result = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=result[1:])
+    return result
+
+
+def expand(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The concatenation of ``range(start, start + length)`` for each pair."""
+    bounds = offsets(lengths)
+    return np.repeat(starts - bounds[:-1], lengths) + np.arange(bounds[-1])
+
+
+def pair_keys(major: np.ndarray, minor: np.ndarray) -> np.ndarray:
+    """One int64 for each pair of indices, ordered as the pairs are."""
+    return (major.astype(np.int64) << 32) | minor
+
+
+def falling_order(values: np.ndarray) -> np.ndarray:
+    """The int32 indices of non-negative 32-bit values, largest first and then by index.
+
+    Such floats are ordered as their bits are, and sorting plain keys beats a stable argsort severalfold.
+    """
+    return np.sort(pair_keys(-values.view(np.int32), np.arange(len(values)))).astype(np.int32)
+
+
+def places_in(order: np.ndarray) -> np.ndarray:
+    """The inverse of a permutation."""
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places
+
+
+def run_starts(keys: np.ndarray) -> np.ndarray:
+    """Where each run of equal keys starts."""
+    first = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=first[1:])
+    return np.flatnonzero(first)
+
+
+def balanced(bounds: np.ndarray, count: int) -> np.ndarray:
+    """Borders that cut rows into at most `count` runs of like weight, given the weights' offsets."""
+    inner = np.searchsorted(bounds, np.linspace(0, bounds[-1], count + 1)[1:-1])
+    return np.unique(np.r_[0, inner, len(bounds) - 1])
+
+
+def distinct_in_rows(indices: np.ndarray) -> np.ndarray:
+    """Each row's distinct indices, descending and padded with -1, in as few columns as they need."""
+    indices = np.sort(indices, axis=1)
+    indices[:, 1:][indices[:, 1:] == indices[:, :-1]] = -1
+    indices = np.sort(indices, axis=1)[:, ::-1]
+    return np.ascontiguousarray(indices[:, : (indices >= 0).sum(axis=1).max(initial=1)])

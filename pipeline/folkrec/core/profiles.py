@@ -1,0 +1,84 @@
+"""What a group of users has posted."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from folkrec.core.csr import Csr
+from folkrec.core.indexing import expand, offsets
+from folkrec.core.lazy import lazy
+from folkrec.core.ranking import Ranking
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """All that a group of users has posted.
+
+    Attributes
+    ----------
+    users : int32 (users,)
+        Their indices, or -1 for a user who is not in the store.
+    posts : Csr, user × item
+        Items ascend, and the value is the post's number of tags.
+    tags : int32 (assignments,)
+        The tags of each post in turn.
+    removed : Csr, user × item
+        Posts that a filter took out. They teach nothing, and are still never recommended.
+    interests : Csr, user × tag, optional
+        Tags that new users named without an item.
+    """
+
+    users: np.ndarray
+    posts: Csr
+    tags: np.ndarray
+    removed: Csr
+    interests: Csr | None = None
+
+    @classmethod
+    def blank(cls, count: int) -> Self:
+        """Users of whom nothing is known."""
+        return cls(np.full(count, -1, np.int32), Csr.empty(count), np.empty(0, np.int32), Csr.empty(count))
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    @lazy
+    def tag_offsets(self) -> np.ndarray:
+        """Where each post's tags start in `tags`."""
+        return offsets(self.posts.values.astype(np.int64))
+
+    def per_assignment(self, per_post: np.ndarray) -> np.ndarray:
+        return np.repeat(per_post, np.diff(self.tag_offsets))
+
+    @lazy
+    def user_tags(self) -> Csr:
+        """On how many items each user used each tag."""
+        rows, tags = self.per_assignment(self.posts.rows()), self.tags
+        if self.interests is not None:
+            times = self.interests.values.astype(np.int64)
+            rows = np.r_[rows, np.repeat(self.interests.rows(), times)]
+            tags = np.r_[tags, np.repeat(self.interests.indices, times)]
+        return Csr.tally(rows, tags, len(self))
+
+    @lazy
+    def seen(self) -> Csr:
+        """The items that each user's list must not hold, ascending."""
+        if not len(self.removed.indices):
+            return self.posts
+        keys = np.union1d(self.posts.keys(), self.removed.keys())
+        return Csr.from_keys(keys, np.ones(len(keys)), len(self))
+
+    def themselves(self) -> Csr:
+        """User × user, with an entry where a user meets their own stored self."""
+        return Ranking(self.users[:, None], np.ones((len(self), 1))).as_csr()
+
+    def select(self, rows: np.ndarray) -> "Profiles":
+        bounds = self.tag_offsets[self.posts.indptr]
+        tags = self.tags[expand(bounds[rows], bounds[rows + 1] - bounds[rows])]
+        interests = None if self.interests is None else self.interests.select(rows)
+        return Profiles(self.users[rows], self.posts.select(rows), tags, self.removed.select(rows), interests)
+
+    def where(self, keep: np.ndarray) -> "Profiles":
+        """With only the posts marked in `keep`."""
+        return Profiles(self.users, self.posts.where(keep), self.tags[self.per_assignment(keep)], self.removed)

@@ -1,0 +1,50 @@
+"""Parquet, which is also the form in which tables from Python reach the workers."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from folkrec.core.errors import InputError
+from folkrec.core.indexing import balanced, offsets
+from folkrec.files.columns import Wanted
+from folkrec.files.inputs import InputFile
+from folkrec.files.reader import Batch, Part, Reader
+
+_BATCH_ROWS = 1 << 18
+
+
+class Parquet(Reader):
+    unit = "row"
+
+    def __init__(self, file: InputFile, wanted: Wanted) -> None:
+        self.file, self.wanted = file, wanted
+        with self._opened() as parquet:
+            self.header = parquet.schema_arrow.names
+            self.group_rows = [parquet.metadata.row_group(k).num_rows for k in range(parquet.num_row_groups)]
+        partitions = re.findall(r"([^/=]+)=[^/]*/", file.location)
+        if not all(wanted.candidates(self.header)) and all(wanted.candidates([*self.header, *partitions])):
+            raise InputError(
+                f"{file.name} has a column only in its folder's name. Save the table without partitioning by it."
+            )
+        self.names: list[str] = [self.header[k] for k in wanted.find(self.header, file.name)]
+
+    @contextmanager
+    def _opened(self) -> Iterator[pq.ParquetFile]:
+        with self.file.raw() as raw:
+            try:
+                yield pq.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
+            except (pa.ArrowException, OSError) as error:
+                raise InputError(f"{self.file.name} is damaged or cut off: {error}") from None
+
+    def parts(self) -> list[Part]:
+        bounds = offsets(self.group_rows)
+        return list(pairwise(balanced(bounds, int(bounds[-1]) // (2 * _BATCH_ROWS) + 1).tolist()))
+
+    def read(self, part: Part) -> Iterator[Batch]:
+        with self._opened() as parquet:
+            for batch in parquet.iter_batches(_BATCH_ROWS, list(range(*part)), self.names, use_threads=False):
+                yield Batch([batch.column(name) for name in self.names], batch.num_rows)
