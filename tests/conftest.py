@@ -1,8 +1,11 @@
+import os
+
 import folkrec
 import folkrec.api.running  # so that no module first imports a constant while it is patched
 import pytest
-from folkrec.methods import REGISTRY
+from folkrec.methods.registry import REGISTRY
 from hypothesis import HealthCheck, settings
+from support import SECRET
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -36,20 +39,46 @@ def store(generated):
 
 
 @pytest.fixture
+def s3(monkeypatch):
+    """A client of an S3 server on loopback, which has an empty bucket called "bucket"."""
+    import boto3
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
+    client = boto3.Session().client("s3")
+    client.create_bucket(Bucket="bucket")
+    yield client
+    for page in client.get_paginator("list_objects_v2").paginate(Bucket="bucket"):  # moto's buckets outlive a server
+        for entry in page.get("Contents", ()):
+            client.delete_object(Bucket="bucket", Key=entry["Key"])
+    server.stop()
+
+
+@pytest.fixture
 def small_blocks(monkeypatch):
     """Shrinks every unit of work, so that small data crosses all the borders that large data does."""
     for name, value in {
         "tensor.stored.BLOCK_ENTRIES": 200,
         "store.chunked.TILE_ENTRIES": 150,
-        "store.arrays.CHUNK_BYTES": 1024,
-        "store.arrays.TEXT_CHUNK_ROWS": 7,
+        "store.chunked.CHUNK_BYTES": 1024,
+        "store.chunked.TEXT_CHUNK_ROWS": 7,
         "files.reader.PART_BYTES": 1500,
-        "tensor.merge._RANGE_BYTES": 1,
+        "tensor.merge._RANGE_BYTES": 128,
         "runtime.shuffle.RANGE_ROWS": 200,
         "methods.tall._STRIPE_BYTES": 512,
-        "methods.diffusion._ITEM_ENTRIES_AT_ONCE": 300,
+        "methods.diffusion.scorer.ITEM_ENTRIES_AT_ONCE": 300,
         "methods.lowrank.stripes._CHUNK_CELLS": 400,
         "runtime.budget._LEAST_CACHE_BYTES": 0,
-        **{f"{module}.STRIDE": 4 for module in ("runtime.shuffle", "tensor.merge", "tensor.encode")},
+        "runtime.shuffle.STRIDE": 4,
+        "store.pieces._BLOCK_BYTES": 256,
+        "tensor.stored.BATCH_BYTES": 20_000,
+        "query.recommending._ROWS_AT_ONCE": 70,
     }.items():
         monkeypatch.setattr(f"folkrec.{name}", value)

@@ -8,16 +8,20 @@ import time
 from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import folkrec
 import numpy as np
 import pytest
 import zarr
+from folkrec.runtime.progress import Reporter
 
 ROOT = Path(__file__).parent.parent
 INPUTS = ROOT / "tests/fixtures/inputs"
 DATA = Path(os.environ.get("FOLKREC_DATA", ROOT.parent / "shared/data"))
+SECRET = "dummy-secret-key"
 COMMAND = [sys.executable, "-m", "folkrec"]
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="it uses /proc, signals or GNU tools")
 needs_real_data = pytest.mark.skipif(not DATA.is_dir(), reason="FOLKREC_DATA does not name the public data sets")
 
 
@@ -34,7 +38,8 @@ def run(folder, rows, name="store", **options):
 
 
 def command(*arguments, **options):
-    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=280, **options)
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    return subprocess.run([*COMMAND, *map(str, arguments)], text=True, timeout=280, **options)
 
 
 def wait_for(condition):
@@ -51,6 +56,50 @@ def started(*arguments):
             yield process
         finally:
             process.kill()
+
+
+@contextmanager
+def at_step(label, action, *, after=False):
+    """Do something, once, as the step with this label starts or has just ended."""
+    track, pending = Reporter.track, [action]
+
+    @contextmanager
+    def tracking(self, own_label, total):
+        due = own_label.startswith(label) and pending
+        if due and not after:
+            pending.pop()()
+        with track(self, own_label, total) as advance:
+            yield advance
+        if due and after:
+            pending.pop()()
+
+    with mock.patch.object(Reporter, "track", tracking):
+        yield
+    assert not pending, f"there was no step {label}"
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+def stopped_after(label, *arguments, **options):
+    """Run as far as the end of this step."""
+    with at_step(label, interrupt, after=True), pytest.raises(KeyboardInterrupt):
+        folkrec.run(*arguments, quiet=True, **options)
+
+
+def files_in(folder):
+    return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def peak_bytes(*arguments, stdout=subprocess.DEVNULL):
+    """Of a command that must succeed. It starts from a small process, since a child inherits its parent's peak."""
+    script = "import resource as r, subprocess, sys; subprocess.run(sys.argv[1:], check=True)"
+    script += "; print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)"
+    words = [sys.executable, "-c", script, *COMMAND, *map(str, arguments)]
+    done = subprocess.run(words, stdout=stdout, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 0, done.stderr
+    return int(done.stderr.split()[-1]) << 10
 
 
 def random_rows(seed, users=30, items=40, tags=12, count=500, untagged=0.1):

@@ -3,18 +3,23 @@
 import re
 import shlex
 
+import folkrec
 import pytest
-from folkrec import methods
 from folkrec.cli import execute
 from folkrec.core.settings import Settings
+from folkrec.methods import registry
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_examples_run(tmp_path, monkeypatch):
+RELEASED = ROOT / "tests/fixtures/manual-0.1.md"  # the examples of the first release's manual
+
+
+@pytest.mark.parametrize("pages", [PAGES, [RELEASED]], ids=["today", "0.1"])
+def test_the_examples_run(tmp_path, monkeypatch, pages):
     monkeypatch.chdir(tmp_path)
-    for page in PAGES:
+    for page in pages:
         names = {}
         for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S):
             if language == "python":
@@ -36,4 +41,33 @@ def test_links_lead_somewhere(page):
 def test_every_setting_is_documented(method):
     page = (ROOT / "docs/methods.md").read_text()
     assert f"`{method}`" in page
-    assert all(f"`{key}`" in page for key in methods.load(method)(Settings()).options.flat())
+    assert all(f"`{key}`" in page for key in registry.load(method)(Settings()).options.flat())
+
+
+def test_the_docs_describe_every_array(store, generated, tmp_path):
+    """A row names its first array in full, and those beside it by their last part."""
+    documented = set()
+    for cell, meaning in re.findall(
+        r"^\| (`.*?`) \| (.*)", (ROOT / "docs/store.md").read_text().split("## Commits")[0], re.M
+    ):
+        first, *others = re.findall("`(.*?)`", cell)
+        for path in (first, *(name if "/" in name else f"{first.rpartition('/')[0]}/{name}" for name in others)):
+            parts = ("/indptr", "/indices", "/values") if meaning.startswith("CSR") else ("",)
+            documented |= {path + part for part in parts if "/" in path}
+    (names := tmp_path / "names.csv").write_text("id,name\njazz,Jazz\n")
+    folkrec.run(generated, tmp_path / "named", method="popular", item_names=names, tag_names=names, quiet=True)
+    folkrec.evaluate(generated, tmp_path / "tried", method="popular", repeats=1, quiet=True)
+    alike = {
+        "^(hosvd|cp)/": "hooi/",
+        "^probs/": "diffusion/",
+        "(?<=^recommendations/)[^/]+": "METHOD",
+        "[0-9a-f]{24}": "KEY",
+    }
+    stored = {
+        path
+        for own in (store, tmp_path / "named", tmp_path / "tried/split-1")
+        for path in folkrec.inspect(own)["arrays"]
+    }
+    for pattern, general in alike.items():
+        stored = {re.sub(pattern, general, path) for path in stored}
+    assert stored == documented

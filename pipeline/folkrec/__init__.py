@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from folkrec.api.evaluating import evaluate
     from folkrec.api.generating import generate
     from folkrec.api.running import plan, run
+    from folkrec.api.upgrading import upgrade
     from folkrec.query.exporting import export
     from folkrec.query.inspecting import inspect
     from folkrec.query.recommending import recommend
@@ -33,6 +34,7 @@ _HOMES = {
     "run": "api.running",
     "similar": "query.related",
     "suggest_tags": "query.related",
+    "upgrade": "api.upgrading",
 }
 __all__ = [
     "DamagedStoreError",
@@ -50,6 +52,7 @@ __all__ = [
     "run",
     "similar",
     "suggest_tags",
+    "upgrade",
 ]
 
 

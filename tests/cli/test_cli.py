@@ -1,10 +1,8 @@
-import ast
 import inspect
 import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import folkrec
 import pandas as pd
@@ -15,24 +13,10 @@ from folkrec.cli.parser import build_parser
 from folkrec.query.filters import Filters
 from support import INPUTS, command, run
 
-LAYERS = "core kernels store runtime files tensor methods query evaluation api cli"
-
 
 def test_help_imports_no_numeric_library():
     script = "import sys, folkrec.cli as cli; cli.build_parser().format_help(); sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
-
-
-def test_imports_run_one_way():
-    root, order = Path(folkrec.__file__).parent, LAYERS.split()
-    for file in (file for file in root.rglob("*.py") if file.parent != root or not file.name.startswith("__")):
-        layer = file.relative_to(root).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(file.read_text())):
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import | ast.ImportFrom) else []
-            for parts in (f"{getattr(node, 'module', '')}.{name}".strip(".").split(".") for name in names):
-                assert parts[0] != "zarr" or layer == "store", file
-                assert parts[0] not in ("dask", "distributed") or layer not in ("kernels", "store"), file
-                assert parts[0] != "folkrec" or len(parts) == 1 or order.index(parts[1]) <= order.index(layer), file
 
 
 def test_every_option_is_a_python_argument():

@@ -1,10 +1,12 @@
 import folkrec
 import numpy as np
 import pytest
-from folkrec.methods.blend import graph, ranker, tastes
-from folkrec.methods.blend.signals import SIGNALS, Walker
-from folkrec.store.store import Store
-from folkrec.tensor.stored import Tensor
+from folkrec.core.settings import Settings
+from folkrec.methods.blend import building, graph, ranker, sources, walker
+from folkrec.methods.blend.candidates import candidates
+from folkrec.methods.blend.method import Blend
+from folkrec.methods.blend.signals import SIGNALS
+from folkrec.store.snapshot import Snapshot
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 from support import DATA, Dense, array, needs_real_data, random_rows, run, write
@@ -41,43 +43,106 @@ def test_diversity_trades_accuracy_for_variety(generated):
         assert (sign * np.diff([own[metric] for own in found]) > 0).all()
 
 
-def test_the_walks_and_the_basis_agree_with_dense_numpy(tmp_path, small_blocks):
-    dense = Dense(rows := random_rows(11))  # small enough that no cap applies
-    tensor = Tensor(Store.open(store := run(tmp_path, rows)))
-    items, values, *_ = Walker(
-        graph.Graph.stored(tensor.store), tensor.block((0, len(dense.users))), tensor.precedence()
-    ).candidates()
+def unit(matrix):
+    return matrix / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-30)
 
-    def unit(matrix):
-        return matrix / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-30)
+
+def largest(matrix, count):
+    """A mask of each row's largest positive entries. Ties go to the smaller index."""
+    places = np.argsort(np.argsort(-matrix.astype(np.float32), axis=1, kind="stable"), axis=1)
+    return (places < count) & (matrix > 0)
+
+
+SMALL_CAPS = {"USER_ITEMS": 9, "ITEM_USERS": 6, "ITEM_TAGS": 4, "TAG_ITEMS": 8, "HEAD_ITEMS": (25, 25)}
+
+
+@pytest.mark.parametrize("caps", [{}, SMALL_CAPS], ids=["uncapped", "capped"])
+def test_the_walks_and_the_basis_agree_with_dense_numpy(tmp_path, small_blocks, monkeypatch, caps):
+    for name, value in caps.items():
+        monkeypatch.setattr(graph, name, value)
+    dense = Dense(rows := random_rows(11))
+    snapshot = Snapshot.open(store := run(tmp_path, rows))
+    scorer = Blend(Settings()).load(snapshot)
+    items, values, *_ = candidates(scorer.walker(scorer.tensor.block((0, len(dense.users)))))
 
     posts, counts = dense.posts, dense.tensor.sum(0)
     by_user, by_item = posts.sum(1, keepdims=True), posts.sum(0, keepdims=True)
-    near = (
-        (posts * by_item**-graph.ITEM_EXPONENT) @ (posts * by_user**-graph.USER_EXPONENT).T * (1 - np.eye(len(posts)))
-    )
-    carriers, own, carried = (counts > 0).sum(0), unit(np.log1p(dense.tensor.sum(1))), posts @ (counts > 0)
+    kept = {
+        "users": largest((posts / by_user).T, graph.ITEM_USERS).T,  # the least active
+        "items": largest(posts * by_item, graph.USER_ITEMS),  # the most posted
+        "tags": largest(counts, graph.ITEM_TAGS),
+    }
+    in_head = largest(by_item, graph.HEAD_ITEMS[0])[0]
+    assert [
+        own.sum() < full
+        for own, full in zip(kept.values(), (posts.sum(), posts.sum(), (counts > 0).sum()), strict=True)
+    ] == [bool(caps)] * 3
+    assert array(store, "blend/head").tolist() == np.flatnonzero(in_head).tolist() and in_head.all() != bool(caps)
+
+    near = (posts * by_item**-graph.ITEM_EXPONENT) @ (kept["users"] * by_user**-graph.USER_EXPONENT).T
+    np.fill_diagonal(near, 0)
+    carriers, capped = (counts > 0).sum(0), counts * kept["tags"]
+    own, carried = unit(np.log1p(dense.tensor.sum(1))), posts @ kept["tags"]
     idf = np.log((2 + len(counts)) / (1 + carriers))
-    vectors, walk = unit(np.sqrt(counts) * idf), posts * by_item**-graph.POPULARITY_PENALTY
+    vectors, walk = unit(np.sqrt(capped) * idf), kept["items"] * by_item**-graph.POPULARITY_PENALTY
     scaled = posts * (by_user * by_item) ** -graph.SPECTRAL_EXPONENT
-    basis = array(store, "blend/basis")
+    basis = np.zeros((len(dense.items), array(store, "blend/basis").shape[1]))
+    basis[in_head] = array(store, "blend/basis")
     expected = {
         "spectral": np.maximum(scaled @ basis @ basis.T * by_item**graph.SPECTRAL_EXPONENT, 0),
         "spectral likeness": np.maximum(unit(posts @ unit(basis)) @ unit(basis).T, 0),
         "neighbours": near @ walk,
         "closest neighbours": near**2 @ walk,
-        "own tags": own @ np.sqrt(counts / counts.sum(0)).T,
-        "share of own tags": own @ (counts / counts.sum(0) ** 0.75).T,
-        "share of rare own tags": own @ (counts / counts.sum(0)).T,
+        "own tags": own @ (np.sqrt(capped) / np.sqrt(counts.sum(0))).T,
+        "share of own tags": own @ (capped / counts.sum(0) ** 0.75).T,
+        "share of rare own tags": own @ (capped / counts.sum(0)).T,
         "tag likeness": unit(np.sqrt(carried * idf)) @ vectors.T,
-        "tag coverage": (np.maximum(carried - tastes.COVERAGE_DISCOUNT, 0) / (carriers + 1)) ** 2 @ np.sqrt(counts).T,
+        "tag coverage": (np.maximum(carried - walker.COVERAGE_DISCOUNT, 0) / (carriers + 1)) ** 2 @ np.sqrt(capped).T,
     }
-    assert tuple(expected) == SIGNALS
-    for name, matrix in expected.items():
-        wanted = np.take_along_axis(matrix, items, 1) * (items >= 0)
-        np.testing.assert_allclose(values[SIGNALS.index(name)], wanted, 1e-4, 1e-4, err_msg=name)
-    stacked = np.vstack([scaled, graph.TAG_WEIGHT * vectors.T])
+    assert list(expected) == [signal.name for signal in SIGNALS]
+    for (name, matrix), found in zip(expected.items(), values, strict=True):
+        np.testing.assert_allclose(found, np.take_along_axis(matrix, items, 1) * (items >= 0), 1e-4, 1e-4, err_msg=name)
+    stacked = np.vstack([scaled, building.TAG_WEIGHT * vectors.T]) * in_head
     np.testing.assert_allclose(abs(unit(basis.T)[:5] @ np.linalg.svd(stacked)[2][:5].T), np.eye(5), atol=1e-3)
+    tag_items = snapshot.matrix("blend/tag_items").read().to_scipy(len(dense.items)).toarray()
+    np.testing.assert_allclose(tag_items, counts.T**0.75 * largest(counts.T, graph.TAG_ITEMS), 1e-6)
+
+
+def test_data_that_reaches_the_real_head_and_every_real_cap(tmp_path):
+    folkrec.generate(source := tmp_path / "in.csv", users=700, items=9000, tags=1500, assignments=200_000)
+    folkrec.run(source, tmp_path / "s", quiet=True)
+    store = folkrec.open(tmp_path / "s")
+    posts, head = store.posts.sum(axis=0), array(store, "blend/head")
+    assert len(head) == 4096 and posts[head].min() >= np.delete(posts, head).max() and posts[head].mean() > posts.mean()
+    whole = {
+        "user_items": store.posts,
+        "item_users": store.posts.T,
+        "item_tags": store.item_tags,
+        "tag_items": store.item_tags.T,
+    }
+    for (name, matrix), cap in zip(whole.items(), (500, 50, 64, 200), strict=True):
+        lengths = np.diff(matrix.tocsr().indptr)
+        assert lengths.max() > cap, name
+        np.testing.assert_array_equal(np.diff(array(store, f"blend/{name}/indptr")), np.minimum(lengths, cap))
+    scorer = Blend(Settings()).load(Snapshot.open(store))
+    users = scorer.walker(scorer.tensor.block((0, 200)))
+    assert (users.neighbours.lengths().max(), users.closest_neighbours.lengths().max()) == (100, 30)
+    found = sources.find(users).items
+    assert (found >= 0).sum(axis=1).min() >= sources.POOL and not np.isin(found[found >= 0], head).all()
+    blend, probs = accuracy(source, repeats=1)
+    assert blend > probs
+
+
+def test_stored_weights_are_read_by_name(store):
+    scorer = Blend(Settings()).load(store.snapshot())
+    found = candidates(scorer.walker(scorer.tensor.block((0, 20))))
+    usual = scorer.contributions(found)
+    weights = {group: dict(reversed(own.items())) for group, own in reversed(scorer.ranker.weights.items())}
+    del weights["tag coverage"]  # as in a store from before that signal
+    scorer.ranker = ranker.Ranker(weights, dict(reversed(scorer.ranker.scales.items())))
+    for name, part in scorer.contributions(found).items():
+        assert usual[name].any()
+        np.testing.assert_array_equal(part, usual[name] * (name != "tag coverage"))
 
 
 def test_the_ranker_finds_the_optimum_that_scipy_does():

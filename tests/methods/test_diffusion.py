@@ -1,8 +1,8 @@
 import folkrec
 import numpy as np
 import pytest
-from folkrec.methods.diffusion import tag_weights
-from folkrec.store.store import Store
+from folkrec.methods.diffusion.weights import tag_weights
+from folkrec.store.snapshot import Snapshot
 from folkrec.tensor.stored import Tensor
 from support import Dense, random_rows, run
 
@@ -17,7 +17,7 @@ def test_the_papers_weights(tmp_path):
         ("u3", "i2", "t1"),
         ("u3", "i2", "t3"),
     ]
-    tensor = Tensor(Store.open(run(tmp_path, rows, method="diffusion")))
+    tensor = Tensor.of(Snapshot.open(run(tmp_path, rows, method="diffusion")))
     assert tag_weights(tensor, tensor.block((0, 1))) == pytest.approx([0.2317, 0.1569, 0.2317, 0], abs=1e-4)
 
 

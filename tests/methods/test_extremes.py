@@ -47,8 +47,21 @@ def test_a_diagonal_tensor(tmp_path, count):
     found = folkrec.run(source, tmp_path / "s", method="diffusion", **options)
     assert set(found["counts"].values()) == {count}
     assert {row["source"] for row in folkrec.recommend(tmp_path / "s", "7")} == {"fallback"}
-    try:
+    if count**3 > 1e13:  # the default of tensor.search_limit
+        with pytest.raises(folkrec.InputError, match=r"tensor\.search_limit"):
+            folkrec.run(source, tmp_path / "s", method="trpr", **options)
+    else:
         folkrec.run(source, tmp_path / "s", method="trpr", **options)
-    except folkrec.InputError as refusal:
-        assert "tensor.search_limit" in str(refusal)
-    assert np.isfinite(folkrec.open(tmp_path / "s").factors().core).all()
+        assert len(folkrec.recommend(tmp_path / "s", "7", method="trpr")) == 10
+    # A projection to rank 32 can keep 32 of the ones, and no more.
+    assert 0 < np.square(folkrec.open(tmp_path / "s").factors().core).sum() < 32.01
+
+
+def test_flat_norms_make_the_search_as_dear_as_the_dense_tensor(tmp_path):
+    """Every cell of a Latin square is alike, so the bound rules out next to nothing, and the estimate says so."""
+    users, items = np.divmod(np.arange(60 * 120), 120)
+    posted = (users + items) % 2 == 0
+    source = table(users[posted], items[posted], (users + items)[posted] % 120)
+    settings = {"tensor.reconstruct": "never", "tensor.sweeps": 3, "tensor.search_limit": 60 * 120 * 60 / 4}
+    with pytest.raises(folkrec.InputError, match=r"about 4\.3e\+05 cells"):  # 60 users × 60 unposted items × 120 tags
+        folkrec.run(source, tmp_path / "s", method="trpr", set=settings, quiet=True)

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 import tensorly
 import zarr
-from folkrec.methods import bayes
-from folkrec.store.store import Store
+from folkrec.methods.bayes import Bayes
+from folkrec.store.snapshot import Snapshot
 from folkrec.tensor.stored import Tensor
 from support import DATA, Dense, array, needs_real_data, random_rows, reconstruction, run, write
 from tensorly.decomposition import parafac, tucker
@@ -18,9 +18,9 @@ def fit(store, model="hooi"):
 
 
 def test_naive_bayes_on_the_papers_table(tmp_path):
-    tensor = Tensor(Store.open(run(tmp_path, TABLE_1, method="popular")))
+    tensor = Tensor.of(Snapshot.open(run(tmp_path, TABLE_1, method="popular")))
     items, tags = np.array([[1, 2]], np.int32), np.array([[1, 4]], np.int32)
-    found = bayes.rank(tensor, items, tags, np.array([[2.0, 1.0]]), 2)
+    found = Bayes(tensor).rank(items, tags, np.array([[2.0, 1.0]]), 2)
     assert found.indices.tolist() == [[2, 1]]
     assert np.exp(found.scores[0]) == pytest.approx([1 / 270, 1 / 540])
 

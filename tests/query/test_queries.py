@@ -1,3 +1,4 @@
+import asyncio
 import csv
 import json
 import subprocess
@@ -8,6 +9,8 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from folkrec import InputError
+from folkrec.core.settings import Settings
+from folkrec.methods.diffusion.method import Probs
 from folkrec.store.arrays import Array
 from support import DATA, Dense, by_user, needs_real_data, random_rows, reconstruction, run, write
 
@@ -160,7 +163,9 @@ def test_a_lookup_imports_neither_dask_nor_numba(store):
 def test_a_lookup_reads_a_few_chunks_of_a_store_with_many(tmp_path, small_blocks, monkeypatch):
     store = run(tmp_path, [(f"u{k}", f"i{k % 900}", "t") for k in range(3000)], method="popular")
     reads, real = [], Array.read
-    monkeypatch.setattr(Array, "read", lambda self, start, stop: reads.append(stop - start) or real(self, start, stop))
+    monkeypatch.setattr(
+        Array, "read", lambda self, start=0, stop=10**9: reads.append(stop - start) or real(self, start, stop)
+    )
     assert len(store.recommend("u1234")) == 10
     assert len(reads) < 30 and max(reads) < 10
 
@@ -169,6 +174,10 @@ def test_open_gives_lazy_arrays(tmp_path, small_blocks):
     dense, store = Dense(rows := random_rows(1)), run(tmp_path, rows, method="trpr", set={"tensor.rank": 3})
     assert store.tensor.npartitions > 1 and list(store.ids("item")) == dense.items
     np.testing.assert_array_equal(store.tensor.compute().todense(), dense.tensor)
+    np.testing.assert_array_equal(store.posts.toarray(), dense.posts)
+    np.testing.assert_array_equal(store.item_tags.toarray(), dense.tensor.sum(0))
+    store.posts.data[:] = 0  # they are the caller's own
+    assert store.posts.sum() == dense.posts.sum()
     part = store.reconstruction(users=[4, 2], tags=slice(3, 6)).compute()
     np.testing.assert_allclose(part, reconstruction(store)[[4, 2], :, 3:6], atol=1e-6)
     np.testing.assert_allclose(store.inspect(slice="4,0:2,3:6")["slice"]["cells"], part[:1, :2], atol=1e-6)
@@ -201,3 +210,40 @@ def test_an_export_spares_the_names_file(tmp_path, target, cause):
     with pytest.raises(InputError, match=cause):
         run(tmp_path, ROWS, method="popular", item_names=names).export(tmp_path / target, force=True)
     assert names.read_text() == "id,name\n1,One\n"
+
+
+def test_a_marked_id_comes_back_without_its_mark(named):
+    assert named.recommend("id:ann") == named.recommend("ann")
+
+
+@pytest.mark.parametrize("query", [folkrec.recommend, folkrec.suggest_tags])
+def test_a_misspelt_choice_is_refused(named, query):
+    with pytest.raises(InputError, match="error or fallback"):
+        query(named, "nobody", unknown="eror")
+
+
+def test_a_handle_loads_a_scorer_once_and_moves_on_with_the_store(tmp_path):
+    store = run(tmp_path, ROWS, method="probs")
+    first = store.snapshot()
+    scorer = Probs(Settings()).scorer(first)
+    store.recommend("ann", deny="5")
+    assert store.snapshot() is first and Probs(Settings()).scorer(first) is scorer
+    run(tmp_path, [*ROWS, ("dee", "1", "7")], method="probs", force=True)
+    assert store.recommend("dee", deny="5")[0]["item"] == "2" and store.snapshot() is not first
+
+
+def test_queries_work_where_an_event_loop_is_running(tmp_path):
+    async def as_in_a_notebook():
+        return run(tmp_path, ROWS, method="probs").recommend("ann")
+
+    assert asyncio.run(as_in_a_notebook())[0]["item"] == "3"
+
+
+def test_names_that_clash_only_once_folded_cost_no_old_name(tmp_path):
+    rows, names = [("a", "x", "rock")], tmp_path / "names.csv"
+    names.write_text("id,name\nrock,Rock\n")
+    store = run(tmp_path, rows, method="popular", tag_names=names)
+    names.write_text("id,name\nrock,Rock\nROCK,Stone\n")
+    with pytest.raises(InputError, match="both"):
+        run(tmp_path, rows, method="popular", tag_names=names)
+    assert store.suggest_tags("a")[0]["tag_name"] == "Rock"

@@ -8,7 +8,6 @@ import sys
 import time
 from contextlib import contextmanager
 
-import boto3
 import folkrec
 import pandas as pd
 import psutil
@@ -17,8 +16,7 @@ from dask.dataframe import from_pandas
 from distributed import Client
 from folkrec import FolkrecError, InputError
 from folkrec.runtime import cluster
-from moto.server import ThreadedMotoServer
-from support import COMMAND, ROOT, command, started, wait_for
+from support import COMMAND, ROOT, SECRET, command, started, wait_for
 
 OPTIONS = {
     "method": ["blend", "trpr", "diffusion"],
@@ -27,7 +25,6 @@ OPTIONS = {
 }
 ARGUMENTS = ["--method", "blend,trpr,diffusion", "--set", "tensor.rank=8", "--set", "tensor.reconstruct=never"]
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
-SECRET = "dummy-secret-key"
 
 
 @pytest.fixture(scope="module")
@@ -105,8 +102,8 @@ def test_a_cluster_is_checked_before_the_work(source, tmp_path, monkeypatch):
                 cluster.Cluster(client).check_access([("/nowhere.csv", 1)], str(tmp_path), "scheduler.json")
             with pytest.raises(InputError, match="cannot see the store"):
                 cluster.Cluster(client).check_access([], str(tmp_path), "no-such-lease")
-            monkeypatch.setattr(cluster, "_own_versions", lambda: cluster._versions() | {"folkrec": "0.0.1"})
-            with pytest.raises(InputError, match=r"has folkrec .* this machine has 0\.0\.1"):
+            monkeypatch.setattr(cluster, "source_digest", lambda _: "other")
+            with pytest.raises(InputError, match=r"has folkrec .* this machine has [\d.]+\+other"):
                 folkrec.run(source, tmp_path / "store", cluster=client)
     assert not (tmp_path / "store").exists()
 
@@ -141,40 +138,21 @@ def test_killed_and_interrupted_runs_resume(source, expected, tmp_path):
     assert (tmp_path / "lists.csv").read_bytes() == expected
 
 
-def test_input_and_store_on_s3_with_separate_workers(source, expected, tmp_path, monkeypatch):
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    try:
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
-            monkeypatch.delenv(name)
-        endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-        for name, value in {
-            "ACCESS_KEY_ID": "dummy",
-            "SECRET_ACCESS_KEY": SECRET,
-            "DEFAULT_REGION": "us-east-1",
-            "ENDPOINT_URL": endpoint,
-        }.items():
-            monkeypatch.setenv(f"AWS_{name}", value)
-        s3 = boto3.client("s3")
-        s3.create_bucket(Bucket="bucket")
-        s3.upload_file(str(source), "bucket", "in/tags.csv")
-        graphs, submit = [], Client.submit
-        monkeypatch.setattr(
-            Client,
-            "submit",
-            lambda self, *task, **more: graphs.append(pickle.dumps(task)) or submit(self, *task, **more),
+def test_input_and_store_on_s3_with_separate_workers(source, expected, tmp_path, monkeypatch, s3):
+    s3.upload_file(str(source), "bucket", "in/tags.csv")
+    graphs, submit = [], Client.submit
+    monkeypatch.setattr(
+        Client, "submit", lambda self, *task, **more: graphs.append(pickle.dumps(task)) or submit(self, *task, **more)
+    )
+    with scheduler(tmp_path) as file, worker(file), worker(file):
+        folkrec.run(
+            "s3://bucket/in/*.csv", "s3://bucket/store", export="s3://bucket/lists.csv", cluster=file, **OPTIONS
         )
-        with scheduler(tmp_path) as file, worker(file), worker(file):
-            folkrec.run(
-                "s3://bucket/in/*.csv", "s3://bucket/store", export="s3://bucket/lists.csv", cluster=file, **OPTIONS
-            )
-        assert s3.get_object(Bucket="bucket", Key="lists.csv")["Body"].read() == expected
-        manifest = s3.get_object(Bucket="bucket", Key="store/zarr.json")["Body"].read()
-        assert graphs and not any(SECRET.encode() in content for content in (*graphs, manifest))
-        assert folkrec.recommend("s3://bucket/store", "user-1") == folkrec.recommend(source.parent / "store", "user-1")
-        assert "Contents" not in s3.list_objects_v2(Bucket="bucket", Prefix="store/_scratch")
-    finally:
-        server.stop()
+    assert s3.get_object(Bucket="bucket", Key="lists.csv")["Body"].read() == expected
+    manifest = s3.get_object(Bucket="bucket", Key="store/zarr.json")["Body"].read()
+    assert graphs and not any(SECRET.encode() in content for content in (*graphs, manifest))
+    assert folkrec.recommend("s3://bucket/store", "user-1") == folkrec.recommend(source.parent / "store", "user-1")
+    assert "Contents" not in s3.list_objects_v2(Bucket="bucket", Prefix="store/_scratch")
 
 
 def test_a_secret_in_an_address_is_refused_and_not_repeated():

@@ -2,18 +2,19 @@
 
 import errno
 import itertools
-import json
+import os
+import threading
 
 import folkrec
 import numpy as np
-import obstore
 import pytest
 from folkrec import FolkrecError, InputError
 from folkrec.runtime import budget, stage
 from folkrec.store import lease
-from folkrec.store.cache import CACHE, Cache
+from folkrec.store.cache import Cache
 from folkrec.store.objects import Objects
-from support import random_rows, run, write
+from folkrec.store.writer import writing
+from support import random_rows, run, wait_for, write
 
 
 @pytest.fixture
@@ -71,7 +72,7 @@ def test_a_refused_force_loses_nothing(go, tmp_path, last_row, options):
 def test_a_disk_that_fills_at_any_write_leaves_a_store_that_resumes(go, tmp_path, monkeypatch):
     """Each attempt under --force gets a little further. Readers see the old lists, the new ones, or an error."""
     options = {"method": ["diffusion", "trpr", "blend"], "set": {"tensor.rank": 3, "tensor.sweeps": 3}}
-    source, put = write(tmp_path / "next.csv", random_rows(1)), obstore.put
+    source, put = write(tmp_path / "next.csv", random_rows(1)), os.replace
     go(source, tmp_path / "fresh", **options)
     go(**options)
     old, new = (
@@ -86,7 +87,7 @@ def test_a_disk_that_fills_at_any_write_leaves_a_store_that_resumes(go, tmp_path
                 raise OSError(errno.ENOSPC, "No space left on device")
             return put(*arguments, **more)
 
-        monkeypatch.setattr(obstore, "put", failing)
+        monkeypatch.setattr(os, "replace", failing)
         try:
             go(source, force=True, **options)
             break
@@ -108,12 +109,12 @@ def test_a_disk_that_fills_at_any_write_leaves_a_store_that_resumes(go, tmp_path
 def test_an_interrupted_stage_repeats_no_finished_task(go, tmp_path, monkeypatch):
     performed, perform = [], stage._perform
 
-    def counting(task, argument, slot, pass_slot):
+    def counting(task, argument, slot):
         if "sweep-4" in slot.key and "stop" not in performed:
             performed.append("stop")
             raise KeyboardInterrupt
         performed.append(slot.key)
-        return perform(task, argument, slot, pass_slot)
+        return perform(task, argument, slot)
 
     monkeypatch.setattr(stage, "_perform", counting)
     options = {"method": "trpr", "workers": 1, "set": {"tensor.rank": 4, "tensor.sweeps": 6, "tensor.tolerance": 0}}
@@ -140,7 +141,7 @@ def test_plan_estimates_each_stage_that_run_builds(go, tmp_path):
 
 
 def test_the_budget_limits_tasks_and_cache():
-    cost = budget.Cost(task_bytes=1 << 30, reusable_bytes=1 << 40)
+    cost = budget.Cost(task={"a block": 1 << 30}, reusable={"everything": 1 << 40})
     shares = [budget.share("s", cost, size << 30, threads=4) for size in (2, 3, 16)]
     assert [share.tasks_at_once for share in shares] == [1, 2, 4]
     assert all(share.peak_bytes <= size << 30 for share, size in zip(shares, (2, 3, 16), strict=True))
@@ -149,10 +150,8 @@ def test_the_budget_limits_tasks_and_cache():
 def test_results_do_not_depend_on_the_cache(go, tmp_path, monkeypatch, small_blocks):
     options = {"method": ["blend", "diffusion", "trpr", "cts"], "set": {"tensor.rank": 3, "tensor.sweeps": 2}}
     go(out=tmp_path / "roomy", export=tmp_path / "roomy.csv", **options)
-    monkeypatch.setattr(CACHE, "resize", lambda _: Cache.resize(CACHE, 0))
+    monkeypatch.setattr(budget, "_CACHE_SHARE", 0)
     go(export=tmp_path / "tight.csv", **options)
-    monkeypatch.undo()
-    CACHE.resize(1 << 30)
     assert (tmp_path / "roomy.csv").read_bytes() == (tmp_path / "tight.csv").read_bytes()
 
 
@@ -170,15 +169,15 @@ def test_the_cache_is_bounded_and_shares_what_is_in_use():
 
 
 def test_two_writers_are_kept_apart(go, tmp_path):
-    with lease.writing(str(tmp_path / "store")), pytest.raises(FolkrecError, match="Another folkrec"):
+    with writing(str(tmp_path / "store"), Cache()), pytest.raises(FolkrecError, match="Another folkrec"):
         go()
     assert go()
 
 
 def test_a_writer_on_another_host_is_dead_once_its_lease_lapses(go, tmp_path, monkeypatch):
     monkeypatch.setattr(lease, "LAPSE_SECONDS", 0.1)
-    (folder := tmp_path / "store" / lease.LEASES / "theirs").mkdir(parents=True)
-    (folder / "holder").write_text(json.dumps({"host": "elsewhere", "pid": 1, "started": 0}))
+    (folder := tmp_path / "store" / lease.LEASES / ("a" * 32)).mkdir(parents=True)
+    (folder / "holder").write_bytes(lease._Holder.now()._replace(host="elsewhere").encoded())
     assert go() and not folder.exists()
 
 
@@ -186,3 +185,25 @@ def test_a_refusal_names_what_force_would_delete(tmp_path):
     run(tmp_path, random_rows(0), method="probs")
     with pytest.raises(InputError, match="deletes probs, recommendations/probs"):
         run(tmp_path, random_rows(1), method="popular")
+
+
+def test_a_live_writer_on_a_cloned_machine_is_not_taken_for_dead(go, tmp_path, monkeypatch):
+    """The clone has our host name, and a process id that is free here."""
+    monkeypatch.setattr(lease, "RENEW_SECONDS", 0.02)
+    now, ours = lease._Holder.now, threading.current_thread()
+
+    def holder():
+        cloned = threading.current_thread() is not ours
+        return now()._replace(machine="another boot", pid=2**22) if cloned else now()
+
+    monkeypatch.setattr(lease._Holder, "now", holder)
+    with writing(str(tmp_path / "store"), Cache()) as writer:
+        wait_for(lambda: b"another boot" in writer.objects.find(writer.fence.holder))
+        with pytest.raises(FolkrecError, match="Another folkrec"):
+            go()
+
+
+def test_a_repeated_step_name_is_refused(go, monkeypatch):
+    monkeypatch.setattr("folkrec.tensor.transposes._build", lambda job: [job.one("twice", abs, k) for k in (1, 2)])
+    with pytest.raises(ValueError, match="two steps called 'twice'"):
+        go()

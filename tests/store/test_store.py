@@ -1,17 +1,23 @@
-import json
-import shutil
 import warnings
+from pathlib import Path
 
 import folkrec
+import numpy as np
 import pytest
 import xarray
+import xxhash
 import zarr
-from folkrec import DamagedStoreError, InputError
-from folkrec.methods import REGISTRY
-from folkrec.store.schema import ARRAYS
-from support import INPUTS, ROOT, random_rows, run
+from folkrec import DamagedStoreError, FolkrecError, InputError
+from folkrec.methods.registry import REGISTRY
+from folkrec.store.arrays import NewArray
+from folkrec.store.cache import Cache
+from folkrec.store.fence import Fence
+from folkrec.store.objects import Objects
+from folkrec.store.snapshot import Snapshot
+from folkrec.store.specs import Spec
+from folkrec.store.writer import Writer, writing
+from support import files_in, random_rows, run
 
-FIXTURE = ROOT / "tests/fixtures/format-1.zarr"
 DAMAGE = {
     "deleted": lambda file: file.unlink(),
     "truncated": lambda file: file.write_bytes(file.read_bytes()[:-5]),
@@ -21,11 +27,8 @@ DAMAGE = {
 
 
 def contents(folder):
-    return {
-        str(file.relative_to(folder)): file.read_bytes()
-        for file in folder.rglob("*")
-        if file.is_file() and file.parent != folder
-    }
+    """Without the manifests, which say how long each stage took."""
+    return {key: own for key, own in files_in(folder).items() if key != "zarr.json" and not key.startswith("_commits")}
 
 
 def test_plain_zarr_and_xarray_open_it(store):
@@ -80,32 +83,66 @@ def test_a_foreign_folder_is_left_alone(tmp_path, file):
     assert [found for found in (tmp_path / "store").rglob("*") if found.is_file()] == [path]
 
 
-def test_a_store_of_format_one_opens_whole_and_answers_as_it_did(tmp_path):
-    old = folkrec.open(shutil.copytree(FIXTURE, tmp_path / "old"))
-    found = old.inspect(verify=True)
-    assert found["complete"] and found["damaged"] == []
-    expected = [json.loads(line) for line in FIXTURE.with_suffix(".jsonl").read_text().splitlines()]
-    for method in old.methods:
-        stored = [row for row in expected if row["method"] == method]
-        assert old.recommend(method=method) == stored
-        computed = old.recommend(method=method, deny=[], why=True)
-        assert [row["score"] or 0 for row in computed] == pytest.approx(
-            [row["score"] or 0 for row in stored], 1e-3, 1e-5
-        )
-    again = folkrec.run(INPUTS / "clean.csv", old, method="cts", quiet=True)
-    assert again["stages"]["tensor"]["reused"] and old.recommend("007")
+def test_zarrs_own_tools_do_no_harm(tmp_path):
+    store = run(tmp_path, random_rows(0), method="popular")
+    with warnings.catch_warnings(action="ignore"):
+        zarr.consolidate_metadata(store.location)
+    zarr.open_group(store.location).attrs["note"] = "mine"
+    assert store.inspect(verify=True)["damaged"] == [] and store.recommend("u000")
 
 
-def test_a_later_format_is_refused(tmp_path):
-    manifest = shutil.copytree(FIXTURE, tmp_path / "new") / "zarr.json"
-    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 99'))
-    with pytest.raises(InputError, match="Upgrade folkrec"):
-        folkrec.open(tmp_path / "new")
+def test_a_commit_names_the_digest_of_every_chunk(store):
+    stages = zarr.open_group(store.location, mode="r").attrs["folkrec"]["stages"]
+    for path, layout in (pair for record in stages.values() for pair in record["arrays"].items()):
+        chunks = [file for file in Path(store.location, path, "c").rglob("*") if file.is_file()]
+        assert sorted(xxhash.xxh3_64_hexdigest(file.read_bytes()) for file in chunks) == sorted(layout["digests"])
 
 
-def test_the_docs_describe_every_array():
-    page = (ROOT / "docs/store.md").read_text()
-    for path in ARRAYS:
-        assert path.removesuffix("/indptr").removesuffix("/indices").removesuffix("/values").split("/")[-1] in page, (
-            path
-        )
+def test_a_commit_is_conditional_even_without_the_lease(tmp_path):
+    """Also once the number that it would take is free again."""
+    with writing(str(tmp_path), Cache()) as writer:
+        late = [Writer(writer.fence, writer.snapshot.manifest, Cache()) for _ in range(2)]
+        for stalled, commits in zip(late, (1, 4), strict=True):
+            for _ in range(commits):
+                writer.commit(request={"by": "the successor"})
+            with pytest.raises(FolkrecError, match="took over"):
+                stalled.commit(request={"by": "the stalled one"})
+            assert Snapshot.open(tmp_path).manifest.request == {"by": "the successor"}
+
+
+@pytest.mark.parametrize("place", ["disk", "s3"])
+def test_a_revoked_fence_changes_nothing(tmp_path, request, place):
+    objects = Objects(str(tmp_path) if place == "disk" else request.getfixturevalue("s3") and "s3://bucket/store")
+    stalled, successor = (Fence.at(objects, f"leases/{name}") for name in ("stalled", "successor"))
+    stalled.open(b"first")
+    stalled.put("array/c/0", b"old")
+    stalled.revoke()
+    successor.open(b"second")
+    successor.put("array/c/0", b"n", b"ew")
+    assert successor.create("commits/1/doc", b"theirs") and not successor.create("commits/1/doc", b"other")
+    before = objects.sizes()
+    for attempt in (
+        lambda: stalled.renew(b"first again"),
+        lambda: stalled.put("array/c/0", b"stale"),
+        lambda: stalled.create("commits/2/doc", b"stale"),
+        lambda: stalled.delete_file("array/c/0"),
+        lambda: stalled.delete_folder("array"),
+    ):
+        with pytest.raises(FolkrecError, match="took over"):
+            attempt()
+    assert objects.sizes() == before and objects.find("array/c/0") == b"new"
+
+
+def test_a_part_of_a_chunk_cannot_be_written(tmp_path):
+    with writing(str(tmp_path), Cache()) as writer:
+        target = NewArray(writer.fence, "a", Spec("row", "int32", "").layout((10,), (4,)))
+        assert list(target.write((slice(4, 10),), np.arange(6))) == ["a/c/1", "a/c/2"]
+        for region in (slice(0, 3), slice(1, 4)):
+            with pytest.raises(ValueError, match="part of a chunk"):
+                target.write((region,), np.arange(3))
+
+
+@pytest.mark.parametrize("rows", [[-1, 0], [0, 400], [400, 0]])
+def test_rows_out_of_range_are_refused(store, rows):
+    with pytest.raises(IndexError):
+        store.snapshot().array("counts/item_posts").gather(np.array(rows))

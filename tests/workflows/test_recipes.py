@@ -13,10 +13,9 @@ import jsonschema
 import pyarrow.parquet as pq
 import pytest
 import yaml
-from support import ROOT, random_rows, started, wait_for, write
+from support import ROOT, needs_linux, random_rows, started, wait_for, write
 
 NIGHTLY = ROOT / "workflows/nightly.sh"
-needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="the scripts use GNU tools")
 
 
 @pytest.fixture(autouse=True)

@@ -9,20 +9,21 @@ from unittest import mock
 
 import folkrec
 import numpy as np
-from folkrec.methods.blend import ranker, tastes
+from folkrec.methods.blend import ranker
 from harness import table
 
 FAMILIES = {
     "both spectral signals": ("spectral", "spectral likeness"),
     "both neighbour signals": ("neighbours", "closest neighbours"),
-    "all three on own tags": tastes.OWN,
-    "both on items' tags": tastes.CARRIED,
+    "all three on own tags": ("own tags", "share of own tags", "share of rare own tags"),
+    "both on items' tags": ("tag likeness", "tag coverage"),
 }
 
 
 def ndcg(folder: Path, hidden: tuple[str, ...]) -> float:
-    features, visible = ranker.features, np.float32([group not in hidden for group in ranker.GROUPS])
-    with mock.patch.object(ranker, "features", lambda *given: features(*given) * visible[:, None, None, None]):
+    features = ranker.features
+    visible = np.float32([group not in hidden for group, names in ranker.prior().items() for _ in names])
+    with mock.patch.object(ranker, "features", lambda *given: features(*given) * visible[:, None, None]):
         runs = [folkrec.evaluate(folder / "train.txt", test=folder / "val.txt", seed=k, quiet=True) for k in range(3)]
     return float(np.mean([run["methods"]["blend"]["ndcg@10"] for run in runs]))
 
@@ -33,7 +34,7 @@ def main() -> None:
     whole = {file.parent: ndcg(file.parent, ()) for file in sorted(arguments.parse_args().splits.glob("*/train.txt"))}
     rows = (
         (name, *(f"{ndcg(folder, hidden) / value - 1:+.1%}" for folder, value in whole.items()))
-        for name, hidden in (FAMILIES | {group: (group,) for group in ranker.GROUPS}).items()
+        for name, hidden in (FAMILIES | {group: (group,) for group in ranker.prior()}).items()
     )
     table(("Without", *(f"{folder.name} ({value:.4f})" for folder, value in whole.items())), rows)
 

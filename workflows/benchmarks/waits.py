@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import folkrec
-from folkrec.methods import REGISTRY
+from folkrec.methods.registry import REGISTRY
 from harness import Bench, Timed, answer, command, table, timed
 
 

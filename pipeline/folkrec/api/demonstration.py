@@ -1,11 +1,11 @@
 """`demo`: the main methods on a small generated set."""
 
-import tempfile
 from typing import Any
 
 from folkrec.api.generating import generate
 from folkrec.api.running import run
 from folkrec.core.arguments import PathLike
+from folkrec.files.temporary import temporary_folder
 from folkrec.query.inspecting import inspect
 from folkrec.query.recommending import recommend
 
@@ -18,7 +18,7 @@ def demo(out: PathLike | None = None, *, quiet: bool = False) -> dict[str, Any]:
 
     The store, with the reconstruction in it, is kept if `out` names a place for it.
     """
-    with tempfile.TemporaryDirectory(prefix="folkrec-") as folder:
+    with temporary_folder() as folder:
         store = out or f"{folder}/demo.zarr"
         generate(f"{folder}/demo.csv", users=300, items=500, tags=100, assignments=12_000)
         result = run(f"{folder}/demo.csv", store, method=_METHODS, set={"tensor.reconstruct": "always"}, quiet=quiet)

@@ -1,22 +1,20 @@
 """`evaluate`."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Unpack
 
 from folkrec.api.request import Options, Request, check
-from folkrec.api.running import scratch_folder
 from folkrec.core.arguments import PathLike, listed
 from folkrec.core.errors import InputError
 from folkrec.evaluation import exchange, sweeps
-from folkrec.evaluation.experiment import Experiment, split_folder
+from folkrec.evaluation.experiment import Experiment
 from folkrec.evaluation.options import EvaluateOptions
-from folkrec.evaluation.trial import nested
 from folkrec.files import spellings
 from folkrec.files.inputs import named_file
+from folkrec.files.outputs import Output
 from folkrec.files.tabular import format_of, write_table
-from folkrec.query.inspecting import counts
 from folkrec.runtime.pipeline import Pipeline
 from folkrec.tensor.dataset import Dataset
 from folkrec.tensor.options import DataOptions
@@ -101,46 +99,59 @@ def evaluate(
         if conflict:
             raise InputError(message)
 
-    experiment = Experiment(
-        design, request.n, count, request.settings.seed, foreign, os.fspath(save_split) if save_split else None
-    )
-    request.also_reads([file.location for dataset in pairs.values() for file in dataset.files])
-    request.also_reads([reader.file.location for reader in foreign.values()])
-    for target, kind in ((report, "report"), (save_config, "config"), (per_user, "per-user results")):
-        request.check_output(target, kind)
+    request.also_reads(file for dataset in pairs.values() for file in dataset.files)
+    request.also_reads(reader.file for reader in foreign.values())
     if per_user is not None:
         format_of(per_user)
-    for repeat in range(count if save_split else 0):
-        for name in exchange.SPLIT_FILES:
-            request.check_output(f"{split_folder(str(experiment.split_folder), repeat)}/{name}", "split")
+    bad_rows = request.bad_rows()
+    page = request.optional_output(report, "report")
+    config_file = request.optional_output(save_config, "config")
+    per_user_file = request.optional_output(per_user, "per-user results")
+    plot_files = _plot_files(request, plots, design.sweep)
+    split_files = _split_files(request, save_split, count)
+    experiment = Experiment(design, request.n, count, request.settings.seed, foreign, split_files)
 
-    with ExitStack() as stack:
-        pipeline = stack.enter_context(request.pipeline(out or scratch_folder(stack, request)))
+    with request.pipeline(out) as pipeline, ExitStack() as stack:
         held = {
-            name: _ingested(stack.enter_context(nested(pipeline, name)), dataset, True)
+            name: _ingested(stack.enter_context(pipeline.nested(name)), dataset, None, varying=True)
             for name, dataset in pairs.items()
         }
-        for number, own in enumerate(groups.values()):
-            place = pipeline if len(groups) == 1 else stack.enter_context(nested(pipeline, f"data-{number + 1}"))
-            data = _ingested(place, request.dataset_under(own[0].settings), request.force)
+        for number, own in enumerate(groups.values(), 1):
+            place = pipeline if len(groups) == 1 else stack.enter_context(pipeline.nested(f"data-{number}"))
+            data = _ingested(place, request.dataset_under(own[0].settings), bad_rows, varying=False)
             sides = {"the input": data} | {f"--{name}": tensor for name, tensor in held.items()}
-            spellings.check({name: side.store.record("tensor").facts["spellings"] for name, side in sides.items()})
+            spellings.check({name: side.record.facts["spellings"] for name, side in sides.items()})
             experiment.run(place, own, held.get("test"), held.get("validation"))
         if design.sweep and not design.choose:
             request.reporter.note("Every variant is scored on the test posts. To pick one fairly, add --choose.")
-        described = {"split": "given" if test is not None else design.split, "counts": counts(data.store)}
+        described = {"split": "given" if test is not None else design.split, "counts": data.sizes.counts()}
         summary = described | experiment.summary() | {"notes": request.reporter.notes}
-        if per_user is not None:
-            write_table(per_user, *experiment.per_user(), "per-user results")
-    if save_config is not None:
-        sweeps.save_config(save_config, experiment.best(), f"the best {design.choose} on validation posts.")
-    if report is not None or plots is not None:
+        if per_user_file is not None:
+            write_table(per_user_file, *experiment.per_user())
+    if config_file is not None:
+        sweeps.save_config(config_file, experiment.best(), f"the best {design.choose} on validation posts.")
+    if page is not None or plot_files:
         from folkrec.evaluation.report import write_report
 
-        write_report(summary, report, plots, force=request.force)
+        write_report(summary, page, plot_files)
     return summary
 
 
-def _ingested(pipeline: Pipeline, dataset: Dataset, force: bool) -> Tensor:
-    pipeline.update([dataset.stage(pipeline)], force=force)
-    return Tensor(pipeline.store)
+def _plot_files(request: Request, folder: PathLike | None, swept: Iterable[str]) -> dict[str, Output]:
+    if folder is None:
+        return {}
+    from folkrec.evaluation.plots import figure_names
+
+    return {name: request.output(f"{os.fspath(folder)}/{name}.svg", "plot") for name in figure_names(swept)}
+
+
+def _split_files(request: Request, folder: PathLike | None, repeats: int) -> list[list[Output]]:
+    if folder is None:
+        return []
+    folders = [os.fspath(folder), *(f"{os.fspath(folder)}/repeat-{number}" for number in range(2, repeats + 1))]
+    return [[request.output(f"{own}/{name}", "split") for name in exchange.SPLIT_FILES] for own in folders]
+
+
+def _ingested(pipeline: Pipeline, dataset: Dataset, bad_rows: Output | None, *, varying: bool) -> Tensor:
+    pipeline.update([dataset.stage(pipeline, bad_rows)], varying=varying)
+    return Tensor.of(pipeline.snapshot)

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from folkrec.core.arguments import PathLike
 from folkrec.core.errors import InputError
-from folkrec.core.indexing import balanced, offsets, pair_keys, run_starts
-from folkrec.files.outputs import check_writable
-from folkrec.files.tabular import write_table
+from folkrec.core.indexing import balanced, major_of, minor_of, offsets, pair_keys, run_starts
+from folkrec.files.outputs import Output
+from folkrec.files.tabular import format_of, write_table
 
 TOPICS = [
     "jazz",
@@ -99,10 +99,11 @@ def generate(
         raise InputError("--users, --items and --tags run from 1 to 2³¹, --seed from 0, and --skew from 0 to 2.")
     if not users <= assignments <= users * max(items // 2, 1):
         raise InputError(f"--assignments must lie between {users:,} and {users * max(items // 2, 1):,} for this shape.")
-    check_writable(file, "generated", force=force)
+    format_of(file)
+    output = Output(file, "generated", force=force, replaceable=False)
     shape = Shape(users, items, tags, assignments, skew)
     tables = (_named(shape, *block, urls=urls) for block in _blocks(shape, seed))
-    return write_table(file, SCHEMA, tables, "generated", raw=True).rows
+    return write_table(output, SCHEMA, tables, raw=True).rows
 
 
 def _ranks(uniform: np.ndarray, count: int | np.ndarray, exponent: float) -> np.ndarray:
@@ -159,8 +160,8 @@ def _blocks(shape: Shape, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray, n
         bare = np.setdiff1d(pair_keys(owners, _items(shape, random, owners, seed, 0)), posts[run_starts(posts)])
         order = np.argsort(np.r_[posts, bare], kind="stable")
         yield (
-            np.r_[user, bare >> 32][order],
-            np.r_[item, bare & 0xFFFFFFFF][order],
+            np.r_[user, major_of(bare)][order],
+            np.r_[item, minor_of(bare)][order],
             np.r_[tag, np.full(len(bare), -1)][order],
         )
 

@@ -1,20 +1,24 @@
 """The options that `run`, `plan` and `evaluate` share, checked and merged with the config file."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from pathlib import Path
 from typing import Any, TypedDict
 
-from folkrec import methods
 from folkrec.core.arguments import PathLike, list_length, listed
 from folkrec.core.errors import InputError
+from folkrec.core.lazy import lazy
 from folkrec.core.settings import Section, Settings, flatten, read_toml
-from folkrec.core.sizes import Sizes
 from folkrec.evaluation.options import EvaluateOptions
-from folkrec.files.inputs import named_file
-from folkrec.files.outputs import check_writable, mark_of
-from folkrec.runtime.executor import Executor, executing
+from folkrec.files.inputs import InputFile, named_file
+from folkrec.files.marks import mark_of
+from folkrec.files.outputs import Output
+from folkrec.files.temporary import temporary_folder
+from folkrec.methods import registry
+from folkrec.runtime import reuse
+from folkrec.runtime.compute import executing
+from folkrec.runtime.executor import Executor
 from folkrec.runtime.pipeline import Pipeline, opened
 from folkrec.runtime.progress import Reporter
 from folkrec.runtime.stage import Stage
@@ -71,7 +75,7 @@ class Request:
         self.settings = Settings(values | {key: given[key] for key in ("seed",) if key in given})
         check(self.settings)
         named = [name for entry in listed(self.given.get("method")) for name in str(entry).split(",")]
-        self.methods = [methods.load(name.strip()) for name in dict.fromkeys(named or [methods.DEFAULT])]
+        self.methods = [registry.load(name.strip()) for name in dict.fromkeys(named or [registry.DEFAULT])]
         self.n = list_length(self.given.get("n", 10))
         self.force = given.get("force", False)
         self.reporter = Reporter(quiet=given.get("quiet", False))
@@ -84,27 +88,35 @@ class Request:
             for axis in ("item", "tag")
             if (file := given.get(f"{axis}_names"))
         }
-        read = [file.location for file in (*self.dataset.files, *(reader.file for reader in self.names.values()))]
-        self._read = read + [resolve(given[key]) for key in ("config",) if key in given]
+        self._read = [*self.dataset.files, *(reader.file for reader in self.names.values())]
+        if "config" in given and Path(given["config"]).is_file():
+            self._read.append(named_file(os.fspath(given["config"])))
         self._targets: list[str] = []
-        self.check_output(given.get("bad_rows"), "bad rows")
 
     def dataset_under(self, settings: Settings) -> Dataset:
-        bad_rows = self.given.get("bad_rows")
-        return Dataset(
-            self.inputs, listed(self.given.get("posts")), settings.of(DataOptions), bad_rows and os.fspath(bad_rows)
-        )
+        return Dataset(self.inputs, listed(self.given.get("posts")), settings.of(DataOptions))
 
-    def also_reads(self, locations: Sequence[str]) -> None:
-        self._read += locations
+    def also_reads(self, files: Iterable[InputFile]) -> None:
+        """To be called before any `output`."""
+        self._read += files
 
-    def check_output(self, target: PathLike | None, kind: str) -> None:
-        """Refuse a bad output path before any work is done."""
-        if target is not None:
-            if resolve(target) in self._targets:
-                raise InputError(f"{target} is named for two outputs.")
-            self._targets.append(resolve(target))
-            check_writable(target, kind, inputs={mark_of(location) for location in self._read}, force=self.force)
+    @lazy
+    def _input_marks(self) -> set[str]:
+        return set(map(mark_of, self._read))
+
+    def output(self, target: PathLike, kind: str) -> Output:
+        """A bad path is refused here, before any work is done."""
+        output = Output(target, kind, self._input_marks, self.force, self.reporter.note)
+        if output.location in self._targets and not output.is_device:
+            raise InputError(f"{target} is named for two outputs.")
+        self._targets.append(output.location)
+        return output
+
+    def optional_output(self, target: PathLike | None, kind: str) -> Output | None:
+        return None if target is None else self.output(target, kind)
+
+    def bad_rows(self) -> Output | None:
+        return self.optional_output(self.given.get("bad_rows"), "bad rows")
 
     @contextmanager
     def executing(self) -> Iterator[Executor]:
@@ -113,11 +125,19 @@ class Request:
             yield executor
 
     @contextmanager
-    def pipeline(self, out: PathLike) -> Iterator[Pipeline]:
+    def pipeline(self, out: PathLike | None) -> Iterator[Pipeline]:
+        """Of the store `out`, or of a temporary one."""
+        if out is None:
+            cluster = self.given.get("cluster")
+            if cluster is not None and not (isinstance(cluster, str) and cluster == "local"):
+                raise InputError("A cluster needs --out: a place that every worker can write to.")
+            with temporary_folder() as folder, self.pipeline(folder / "store") as pipeline:
+                yield pipeline
+            return
         location = resolve(out)
         if inside := [target for target in self._targets if f"{target}/".startswith(f"{location}/")]:
             raise InputError(f"{inside[0]} lies inside the store. Choose a place beside it.")
-        with self.executing() as executor, opened(location, executor, self.reporter) as pipeline:
+        with self.executing() as executor, opened(location, executor, self.reporter, force=self.force) as pipeline:
             yield pipeline
 
     def name_stages(self, tensor: Stage, pipeline: Pipeline) -> list[Stage]:
@@ -125,8 +145,8 @@ class Request:
         stages = []
         for (axis, reader), digest in zip(self.names.items(), digests, strict=True):
             stages.append(stage := names.stage(axis, reader, digest, tensor))
-            if not pipeline.is_current(stage):
-                pipeline.run("check names", [partial(names.check, reader)], stage.cost(Sizes(0, 0, 0, 0, 0)))
+            if not reuse.is_current(stage, pipeline.snapshot):
+                names.check(axis, reader, tensor, pipeline)
         return stages
 
 
@@ -134,6 +154,6 @@ def check(settings: Settings) -> None:
     """Refuse unknown keys and bad values, loading the methods only if there are keys for them."""
     sections: list[type[Section]] = [DataOptions, EvaluateOptions]
     if any(not key.startswith(("data.", "evaluate.")) for key in settings.values.keys() - {"seed"}):
-        sections += [methods.load(name).section for name in methods.REGISTRY]
+        sections += [registry.load(name).section for name in registry.REGISTRY]
     settings.check(sections)
     _ = settings.seed

@@ -1,6 +1,5 @@
 """`run` and `plan`."""
 
-import tempfile
 import time
 from contextlib import ExitStack
 from typing import Any, Unpack
@@ -8,12 +7,16 @@ from typing import Any, Unpack
 from folkrec.api.request import Options, Request
 from folkrec.core.arguments import PathLike
 from folkrec.core.errors import InputError
+from folkrec.core.sizes import Sizes
 from folkrec.files.tabular import format_of
+from folkrec.kernels.top import EVERYTHING
 from folkrec.methods import lists
-from folkrec.query.exporting import export as export_lists
-from folkrec.query.inspecting import counts
-from folkrec.runtime.pipeline import Pipeline, in_order, peak_disk_bytes
-from folkrec.runtime.stage import Stage
+from folkrec.query.exporting import write_lists
+from folkrec.query.lists import Lists
+from folkrec.runtime import reuse
+from folkrec.runtime.budget import peak_disk_bytes
+from folkrec.runtime.pipeline import Pipeline
+from folkrec.runtime.stage import Stage, in_order
 from folkrec.tensor import transposes
 from folkrec.tensor.stored import Tensor
 
@@ -46,21 +49,20 @@ def run(
     request = Request(inputs, options)
     if export is not None:
         format_of(export)
-        request.check_output(export, "export")
+    bad_rows, output = request.bad_rows(), request.optional_output(export, "export")
     names = [method.name for method in request.methods]
     with request.pipeline(out) as pipeline:
-        stages = pipeline.update(_stages(request, pipeline), force=request.force)
-        lengths = pipeline.store.request.get("n", {}) | dict.fromkeys(names, request.n)
-        pipeline.store.request = {"method": names[0], "n": lengths}
-        pipeline.save()
-        if export is not None:
-            written = export_lists(
-                out, export, method=names, raw=raw, force=request.force, quiet=request.reporter.quiet
-            )
-            request.reporter.notes += written["notes"]
+        stages = pipeline.update(_stages(request, request.dataset.stage(pipeline, bad_rows), pipeline))
+        lengths = pipeline.snapshot.manifest.request.get("n", {}) | dict.fromkeys(names, request.n)
+        pipeline.remember({"method": names[0], "n": lengths})
+        tensor = Tensor.of(pipeline.snapshot)
+        if output is not None:
+            chosen = [Lists.of(tensor, name, None, EVERYTHING, request.reporter) for name in names]
+            memory = request.given.get("memory")
+            write_lists(output, chosen, raw=raw, workers=None, memory=memory, reporter=request.reporter)
     return {
-        "store": pipeline.store.location,
-        "counts": counts(pipeline.store),
+        "store": tensor.snapshot.location,
+        "counts": tensor.sizes.counts(),
         "stages": stages,
         "notes": request.reporter.notes,
         "seconds": time.perf_counter() - started,
@@ -71,7 +73,7 @@ def plan(inputs: Any = None, out: PathLike | None = None, **options: Unpack[Opti
     """Estimate each stage's memory, disk and time.
 
     Estimates need exact counts, so the input is ingested: into `out`, where `run` will reuse it, or else into a
-    temporary folder.
+    temporary folder. Nothing in `out` is replaced: with `force`, other input is ingested beside it.
 
     Returns
     -------
@@ -81,11 +83,11 @@ def plan(inputs: Any = None, out: PathLike | None = None, **options: Unpack[Opti
         the reasons for which `run` would refuse.
     """
     request = Request(inputs, options)
-    with ExitStack() as stack:
-        pipeline = stack.enter_context(request.pipeline(out or scratch_folder(stack, request)))
-        stages = in_order(_stages(request, pipeline))
-        pipeline.update(stages[:1], force=request.force)
-        sizes, problems, rows = Tensor(pipeline.store).sizes, [], {}
+    bad_rows = request.bad_rows()
+    with request.pipeline(out) as pipeline:
+        tensor = request.dataset.stage(pipeline, bad_rows)
+        stages = in_order(_stages(request, tensor, pipeline))
+        sizes, problems, rows = _ingested_sizes(tensor, pipeline), [], {}
         costs = {stage.name: stage.cost(sizes) for stage in stages}
         for name, cost in costs.items():
             try:
@@ -102,11 +104,12 @@ def plan(inputs: Any = None, out: PathLike | None = None, **options: Unpack[Opti
                 "tasks_at_once": at_once,
             }
         try:
-            pipeline.check_disk({name: cost for name, cost in costs.items() if not pipeline.store.has(name)}, ())
+            todo = [stage.name for stage in stages if not reuse.is_current(stage, pipeline.snapshot)]
+            pipeline.check_disk({name: costs[name] for name in todo}, pipeline.snapshot.manifest.dependents(todo))
         except InputError as refusal:
             problems.append(str(refusal))
     return {
-        "counts": counts(pipeline.store),
+        "counts": sizes.counts(),
         "stages": rows,
         "memory_bytes": max(row["memory_bytes"] for row in rows.values()),
         "disk_bytes": int(peak_disk_bytes(costs.values())),
@@ -115,18 +118,16 @@ def plan(inputs: Any = None, out: PathLike | None = None, **options: Unpack[Opti
     }
 
 
-def scratch_folder(stack: ExitStack, request: Request) -> str:
-    """A store's place that lasts as long as `stack`."""
-    cluster = request.given.get("cluster")
-    if cluster is not None and not (isinstance(cluster, str) and cluster == "local"):
-        raise InputError("A cluster needs --out: a place that every worker can write to.")
-    return f"{stack.enter_context(tempfile.TemporaryDirectory(prefix='folkrec-'))}/store"
+def _ingested_sizes(tensor: Stage, pipeline: Pipeline) -> Sizes:
+    with ExitStack() as stack:
+        if reuse.would_replace(tensor, pipeline.snapshot):
+            pipeline.refuse_changes([tensor])
+            pipeline = stack.enter_context(pipeline.nested(f"{pipeline.writer.fence.folder}/plan"))
+        pipeline.update([tensor])
+        return Tensor.of(pipeline.snapshot).sizes
 
 
-def _stages(request: Request, pipeline: Pipeline) -> list[Stage]:
-    tensor = request.dataset.stage(pipeline)
-    orders = transposes.stage(tensor)
-    wanted = [
-        lists.stage(method(request.settings), tensor, orders, request.n, pipeline.store) for method in request.methods
-    ]
+def _stages(request: Request, tensor: Stage, pipeline: Pipeline) -> list[Stage]:
+    orders, snapshot = transposes.stage(tensor), pipeline.snapshot
+    wanted = [lists.stage(method(request.settings), tensor, orders, request.n, snapshot) for method in request.methods]
     return [*request.name_stages(tensor, pipeline), *wanted]

@@ -1,5 +1,6 @@
 """Results as lines of plain text. Each function is named after its command."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -11,12 +12,13 @@ _NUMERIC = re.compile(r"[-+]?[\d,.]+(e[-+]\d+)?( ± [\d.]+| \w+)?|–|")
 _MOST_TESTS = 15
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]], widths: dict[str, int] | None = None) -> list[str]:
+    """`widths` has each column's least, by its name, and is raised to what these rows need."""
     cells = [list(header), *([_cell(value) for value in row] for row in rows)]
-    columns = list(zip(*cells, strict=True))
-    formats = [
-        f"{'>' if all(map(_NUMERIC.fullmatch, column[1:])) else '<'}{max(map(len, column))}" for column in columns
-    ]
+    widths, formats = {} if widths is None else widths, []
+    for name, *column in zip(*cells, strict=True):
+        widths[name] = max(widths.get(name, len(name)), *map(len, column), 0)
+        formats.append(f"{'>' if all(map(_NUMERIC.fullmatch, column)) else '<'}{widths[name]}")
     return ["  ".join(map(format, row, formats)).rstrip() for row in cells]
 
 
@@ -111,23 +113,47 @@ def _mean(found: Found, name: str, metric: str) -> str | None:
     return f"{mean:.4f} ± {interval[1] - mean:.4f}" if interval else f"{mean:.4f}"
 
 
-def recommend(rows: Sequence[Found]) -> Iterator[str]:
-    if not rows:
+def ranked_rows(batches: Iterable[Sequence[Found]]) -> Iterator[str]:
+    """One table, whose columns widen when a batch needs it."""
+    widths: dict[str, int] = {}
+    for number, rows in enumerate(filter(None, batches)):
+        keys = [key for key in rows[0] if key != "why" and (key != "user" or rows[0][key] is not None)]
+        first, *lines = _table(keys, ([row[key] for key in keys] for row in rows), widths)
+        if not number:
+            yield first
+        for row, line in zip(rows, lines, strict=True):
+            yield line
+            yield from map(_reason, row.get("why", ()))
+    if not widths:
         yield "No item is left to list."
-        return
-    header = [key for key in rows[0] if key != "why" and (key != "user" or rows[0][key] is not None)]
-    first, *lines = _table(header, ([row[key] for key in header] for row in rows))
-    yield first
-    for row, line in zip(rows, lines, strict=True):
-        yield line
-        for reason in row.get("why", ()):
-            causes = [f"{axis}s: {_labels(reason[f'{axis}s'], axis)}" for axis in ("item", "tag") if reason[f"{axis}s"]]
-            yield f"{reason['contribution']:+14.3g} {reason['share']:4.0%}  {reason['signal']}" + (
-                f" ({'; '.join(causes)})" if causes else ""
-            )
 
 
-similar = suggest_tags = recommend
+def _reason(reason: Found) -> str:
+    causes = [f"{axis}s: {_labels(reason[f'{axis}s'], axis)}" for axis in ("item", "tag") if reason[f"{axis}s"]]
+    line = f"{reason['contribution']:+14.3g} {reason['share']:4.0%}  {reason['signal']}"
+    return f"{line} ({'; '.join(causes)})" if causes else line
+
+
+def json_rows(batches: Iterable[Sequence[Found]]) -> Iterator[str]:
+    """The lines of one JSON list."""
+    unwritten = None  # the last line so far, which needs a comma if more follows
+    for rows in filter(None, batches):
+        yield "[" if unwritten is None else f"{unwritten},"
+        _, *lines, unwritten, _ = json.dumps(rows, indent=2).split("\n")
+        yield from lines
+    yield from ["[]"] if unwritten is None else [unwritten, "]"]
+
+
+def similar(rows: Sequence[Found]) -> Iterator[str]:
+    return ranked_rows([rows])
+
+
+suggest_tags = similar
+
+
+def upgrade(found: Found) -> Iterator[str]:
+    redone = f" Redone: {', '.join(found['redone'])}." if found["redone"] else ""
+    yield f"{found['store']} has format {found['format']}.{redone}"
 
 
 def export(found: Found) -> Iterator[str]:

@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 import folkrec
-from folkrec.methods import DEFAULT, REGISTRY
+from folkrec.methods.registry import DEFAULT, REGISTRY
 
 Parser = argparse.ArgumentParser
 
@@ -44,6 +44,7 @@ def build_parser() -> Parser:
         ("suggest-tags", "suggest tags for a user and an item", [_store, _suggest, _unknown]),
         ("export", "write every user's list to a file", [_store, _export, _filters, _compute, _quiet]),
         ("inspect", "describe and verify a store", [_store, _inspect, _quiet]),
+        ("upgrade", "bring a store up to this release", [_store, _compute, _cluster, _quiet]),
         ("generate", "write synthetic tagging data", [_generate]),
     ):
         verb = verbs.add_parser(
@@ -59,7 +60,7 @@ def _quiet(verb: Parser) -> None:
     verb.add_argument("-q", "--quiet", action="store_true", help="no progress or notes")
 
 
-def _force(verb: Parser, what: str = "a file that folkrec did not write") -> None:
+def _force(verb: Parser, what: str = "a file that folkrec did not write, or that was changed since") -> None:
     verb.add_argument("--force", action="store_true", help=f"replace {what}")
 
 

@@ -23,3 +23,9 @@ def list_length(n: Any) -> int:
     if not isinstance(n, Integral) or not 1 <= int(n) <= MAX_LIST_LENGTH:
         raise InputError(f"-n {n!r}: give a whole number from 1 to {MAX_LIST_LENGTH:,}.")
     return int(n)
+
+
+def choice(option: str, value: Any, *allowed: str) -> str:
+    if value not in allowed:
+        raise InputError(f"{option} {value}: choose {' or '.join(allowed)}.")
+    return value

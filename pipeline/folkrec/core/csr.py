@@ -1,10 +1,13 @@
 """Sparse rows, in the form that kernels take."""
 
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from folkrec.core.indexing import expand, offsets, pair_keys
+from folkrec.core.indexing import expand, major_of, minor_of, offsets, pair_keys
+
+if TYPE_CHECKING:
+    import scipy.sparse
 
 
 class Csr(NamedTuple):
@@ -29,8 +32,8 @@ class Csr(NamedTuple):
     @classmethod
     def from_keys(cls, keys: np.ndarray, values: np.ndarray, n_rows: int, first_row: int = 0) -> Self:
         """From sorted, distinct `pair_keys` of (row, column)."""
-        lengths = np.bincount((keys >> 32) - first_row, minlength=n_rows)
-        return cls(offsets(lengths), keys.astype(np.int32), values.astype(np.float32))
+        lengths = np.bincount(major_of(keys) - first_row, minlength=n_rows)
+        return cls(offsets(lengths), minor_of(keys), values.astype(np.float32))
 
     @classmethod
     def tally(cls, rows: np.ndarray, columns: np.ndarray, n_rows: int) -> Self:
@@ -40,6 +43,11 @@ class Csr(NamedTuple):
     @property
     def n_rows(self) -> int:
         return len(self.indptr) - 1
+
+    def to_scipy(self, n_columns: int) -> "scipy.sparse.csr_array":
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.indices, self.indptr), (self.n_rows, n_columns))
 
     def lengths(self) -> np.ndarray:
         return np.diff(self.indptr)
@@ -66,6 +74,10 @@ class Csr(NamedTuple):
     def with_values(self, values: np.ndarray) -> "Csr":
         return Csr(self.indptr, self.indices, values.astype(np.float32, copy=False))
 
+    def ones(self) -> "Csr":
+        """With every entry at one."""
+        return self.with_values(np.ones_like(self.values))
+
     def scaled(self, by_row: np.ndarray) -> "Csr":
         return self.with_values(self.values * np.repeat(by_row.astype(np.float32), self.lengths()))
 
@@ -74,9 +86,15 @@ class Csr(NamedTuple):
         return self.scaled(power(self.norms(), -1))
 
     def select(self, rows: np.ndarray) -> "Csr":
-        lengths = self.indptr[rows + 1] - self.indptr[rows]
-        entries = expand(self.indptr[rows], lengths)
-        return Csr(offsets(lengths), self.indices[entries], self.values[entries])
+        entries = self.entries_of(rows)
+        return Csr(offsets(self.lengths_of(rows)), self.indices[entries], self.values[entries])
+
+    def lengths_of(self, rows: np.ndarray) -> np.ndarray:
+        return self.indptr[rows + 1] - self.indptr[rows]
+
+    def entries_of(self, rows: np.ndarray) -> np.ndarray:
+        """The places of these rows' entries, row after row."""
+        return expand(self.indptr[rows], self.lengths_of(rows))
 
     def where(self, keep: np.ndarray) -> "Csr":
         """With only the entries marked in `keep`."""

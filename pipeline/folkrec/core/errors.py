@@ -14,4 +14,4 @@ class InputError(FolkrecError):
 
 
 class DamagedStoreError(FolkrecError):
-    """A part of a store is missing or fails its checksum."""
+    """A part of a store is missing, or is not what was committed."""

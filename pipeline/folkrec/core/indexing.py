@@ -1,6 +1,7 @@
 """Arithmetic on indices: runs, orders and keys for pairs."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -23,12 +24,32 @@ def pair_keys(major: np.ndarray, minor: np.ndarray) -> np.ndarray:
     return (major.astype(np.int64) << 32) | minor
 
 
+def major_of(keys: Any) -> Any:
+    """The first index of each of the `pair_keys`."""
+    return keys >> 32
+
+
+def minor_of(keys: np.ndarray) -> np.ndarray:
+    """The second, as int32."""
+    return keys.astype(np.int32)
+
+
+def first_key(major: int) -> int:
+    """The lowest of the `pair_keys` with this first index."""
+    return int(major) << 32
+
+
+def rising_order(indices: np.ndarray) -> np.ndarray:
+    """A stable argsort of 32-bit integers. Sorting plain keys beats NumPy's own severalfold."""
+    return minor_of(np.sort(pair_keys(indices, np.arange(len(indices)))))
+
+
 def falling_order(values: np.ndarray) -> np.ndarray:
     """The int32 indices of non-negative 32-bit values, largest first and then by index.
 
-    Such floats are ordered as their bits are, and sorting plain keys beats a stable argsort severalfold.
+    Such floats are ordered as their bits are.
     """
-    return np.sort(pair_keys(-values.view(np.int32), np.arange(len(values)))).astype(np.int32)
+    return rising_order(-values.view(np.int32))
 
 
 def places_in(order: np.ndarray) -> np.ndarray:
@@ -49,6 +70,11 @@ def balanced(bounds: np.ndarray, count: int) -> np.ndarray:
     """Borders that cut rows into at most `count` runs of like weight, given the weights' offsets."""
     inner = np.searchsorted(bounds, np.linspace(0, bounds[-1], count + 1)[1:-1])
     return np.unique(np.r_[0, inner, len(bounds) - 1])
+
+
+def spans(length: int, step: int) -> list[tuple[int, int]]:
+    """``range(length)`` in (start, stop) pairs of at most `step`."""
+    return [(start, min(start + step, length)) for start in range(0, length, step)]
 
 
 def distinct_in_rows(indices: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What a group of users has posted."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,6 +9,15 @@ from folkrec.core.csr import Csr
 from folkrec.core.indexing import expand, offsets
 from folkrec.core.lazy import lazy
 from folkrec.core.ranking import Ranking
+
+
+class PostColumns(NamedTuple):
+    """What is known of posts beside their user and item. Each column has a value for every post."""
+
+    tag_count: np.ndarray  # float32; zero for an untagged post
+
+    def take(self, which: np.ndarray) -> "PostColumns":
+        return PostColumns(*(column[which] for column in self))
 
 
 @dataclass(frozen=True)
@@ -20,7 +29,9 @@ class Profiles:
     users : int32 (users,)
         Their indices, or -1 for a user who is not in the store.
     posts : Csr, user × item
-        Items ascend, and the value is the post's number of tags.
+        A one for each post. Items ascend.
+    columns : PostColumns
+        In the order of `posts`.
     tags : int32 (assignments,)
         The tags of each post in turn.
     removed : Csr, user × item
@@ -31,6 +42,7 @@ class Profiles:
 
     users: np.ndarray
     posts: Csr
+    columns: PostColumns
     tags: np.ndarray
     removed: Csr
     interests: Csr | None = None
@@ -38,7 +50,8 @@ class Profiles:
     @classmethod
     def blank(cls, count: int) -> Self:
         """Users of whom nothing is known."""
-        return cls(np.full(count, -1, np.int32), Csr.empty(count), np.empty(0, np.int32), Csr.empty(count))
+        nothing = Csr.empty(count)
+        return cls(np.full(count, -1, np.int32), nothing, PostColumns(nothing.values), nothing.indices, nothing)
 
     def __len__(self) -> int:
         return len(self.users)
@@ -46,7 +59,11 @@ class Profiles:
     @lazy
     def tag_offsets(self) -> np.ndarray:
         """Where each post's tags start in `tags`."""
-        return offsets(self.posts.values.astype(np.int64))
+        return offsets(self.columns.tag_count.astype(np.int64))
+
+    def owners(self) -> np.ndarray:
+        """The user of each post."""
+        return self.users[self.posts.rows()]
 
     def per_assignment(self, per_post: np.ndarray) -> np.ndarray:
         return np.repeat(per_post, np.diff(self.tag_offsets))
@@ -77,8 +94,10 @@ class Profiles:
         bounds = self.tag_offsets[self.posts.indptr]
         tags = self.tags[expand(bounds[rows], bounds[rows + 1] - bounds[rows])]
         interests = None if self.interests is None else self.interests.select(rows)
-        return Profiles(self.users[rows], self.posts.select(rows), tags, self.removed.select(rows), interests)
+        columns = self.columns.take(self.posts.entries_of(rows))
+        return Profiles(self.users[rows], self.posts.select(rows), columns, tags, self.removed.select(rows), interests)
 
     def where(self, keep: np.ndarray) -> "Profiles":
         """With only the posts marked in `keep`."""
-        return Profiles(self.users, self.posts.where(keep), self.tags[self.per_assignment(keep)], self.removed)
+        tags = self.tags[self.per_assignment(keep)]
+        return Profiles(self.users, self.posts.where(keep), self.columns.take(keep), tags, self.removed)

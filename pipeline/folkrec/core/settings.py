@@ -24,6 +24,10 @@ class Section(BaseModel):
         values = self.model_dump(mode="json", include=set(names) or None)
         return {f"{self.section}.{name}": value for name, value in values.items()}
 
+    @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        return cls().flat()
+
 
 S = TypeVar("S", bound=Section)
 

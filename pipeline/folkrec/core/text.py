@@ -5,6 +5,7 @@ import unicodedata
 
 from folkrec.core.errors import InputError
 
+MIB = 1 << 20
 _PREFIXES = ("", "K", "M", "G", "T", "P")
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 

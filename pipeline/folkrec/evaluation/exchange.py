@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,47 +10,62 @@ import pyarrow.compute as pc
 
 from folkrec.core import arrow
 from folkrec.core.errors import InputError
-from folkrec.core.indexing import offsets, pair_keys
+from folkrec.core.indexing import pair_keys, run_starts
+from folkrec.core.sizes import AXES
 from folkrec.core.text import counted
+from folkrec.evaluation.scoring import Listed
 from folkrec.evaluation.splits import Split
 from folkrec.files.columns import Wanted
 from folkrec.files.formats import open_reader, read_columns
 from folkrec.files.inputs import InputFile
+from folkrec.files.outputs import Output
 from folkrec.files.reader import Reader
 from folkrec.files.strings import ids_of
 from folkrec.files.tabular import write_table
 from folkrec.runtime.stage import Job
-from folkrec.store.chunked import Chunked
-from folkrec.store.scratch import Joined, Output
-from folkrec.tensor.rows import AXES, REMOVED, Rows
+from folkrec.store.pieces import Bulk
+from folkrec.tensor.labels import id_column
+from folkrec.tensor.rows import REMOVED, Rows
 from folkrec.tensor.stored import Tensor
 
 SPLIT_FILES = ("train.parquet", "test.parquet")
 
 
-def save_split(training: Tensor, split: Split, folder: str) -> None:
+class _Entries(NamedTuple):
+    """A file's lists, user by user and best first. Users and items are numbered by their places among its ids."""
+
+    user_ids: list[str]
+    item_ids: list[str]
+    users: np.ndarray
+    items: np.ndarray
+
+
+class _Theirs(NamedTuple):
+    lists: Bulk  # as (test users, ranks)
+    masked: int  # entries that were training posts
+    unknown: int  # entries on neither side of the split
+    short: int  # lists
+
+
+def save_split(training: Tensor, split: Split, train: Output, test: Output) -> None:
     """Training triples, with a null tag for an untagged post, and test pairs."""
 
-    def tables(tensor: Tensor, blocks: Iterator[Rows], schema: pa.Schema) -> Iterator[pa.Table]:
-        for rows in blocks:
-            columns = []
-            for axis, indices in zip(schema.names, rows.take(rows.tag != REMOVED), strict=False):
-                used, places = np.unique(indices, return_inverse=True)
-                ids = [None] * np.count_nonzero(used < 0) + tensor.ids(axis, used[used >= 0]).tolist()
-                columns.append(pa.array(ids, pa.string()).take(places))
-            yield pa.table(columns, schema=schema)
+    def triples() -> Iterator[dict[str, np.ndarray]]:
+        for rows in (Rows.of(training.block(block)) for block in training.blocks()):
+            yield rows.take(rows.tag != REMOVED)._asdict()
 
-    def test_posts() -> Iterator[Rows]:
+    def pairs() -> Iterator[dict[str, np.ndarray]]:
         for held in map(split.held_posts, split.source.blocks()):
-            yield Rows(held.users[held.posts.rows()], held.posts.indices, np.zeros(len(held.posts.indices)))
+            yield {"user": held.owners(), "item": held.posts.indices}
 
-    sides = (
-        (training, (Rows.of(training.block(block)) for block in training.blocks()), AXES),
-        (split.source, test_posts(), AXES[:2]),
-    )
-    for name, (tensor, blocks, axes) in zip(SPLIT_FILES, sides, strict=True):
+    for output, tensor, blocks, axes in ((train, training, triples(), AXES), (test, split.source, pairs(), AXES[:2])):
         schema = pa.schema(dict.fromkeys(axes, pa.string()))
-        write_table(f"{folder}/{name}", schema, tables(tensor, blocks, schema), "split")
+        tables = (
+            pa.table([id_column(tensor, f"ids/{axis}", block[axis][rows]) for axis in axes], schema=schema)
+            for block in blocks
+            for rows in tensor.text_batches(**block)
+        )
+        write_table(output, schema, tables)
 
 
 def open_lists(file: InputFile, encoding: str) -> Reader:
@@ -66,20 +82,16 @@ def open_lists(file: InputFile, encoding: str) -> Reader:
     raise InputError(f"{file.name} holds no rows.")
 
 
-def foreign_lists(reader: Reader, split: Split, width: int, job: Job) -> tuple[Chunked, bool, list[str]]:
-    piece = job.one("read lists", partial(_read_lists, split.source, Tensor(job.store), width), reader)
+def foreign_lists(reader: Reader, split: Split, width: int, job: Job) -> Listed:
+    found = job.one("read lists", partial(_read_lists, split.source, Tensor.of(job.snapshot), width), reader)
     name, notes = reader.file.name, []
-    if piece["masked"]:
-        notes.append(f"{name}: {counted(piece['masked'], 'training post')} left the lists, as for every method.")
-    if piece["unknown"]:
-        notes.append(
-            f"{name}: {counted(piece['unknown'], 'listed item')} in neither side of the split count as misses."
-        )
-    if piece["short"]:
-        notes.append(
-            f"{name}: popular items fill up {counted(piece['short'], 'list')} to {width}, the largest of --at."
-        )
-    return Joined([piece], "lists"), False, notes
+    if found.masked:
+        notes.append(f"{name}: {counted(found.masked, 'training post')} left the lists, as for every method.")
+    if found.unknown:
+        notes.append(f"{name}: {counted(found.unknown, 'listed item')} in neither side of the split count as misses.")
+    if found.short:
+        notes.append(f"{name}: popular items fill up {counted(found.short, 'list')} to {width}, the largest of --at.")
+    return Listed(found.lists, by_training_user=False, notes=notes)
 
 
 def _located(tensor: Tensor, axis: str, ids: list[str]) -> np.ndarray:
@@ -90,48 +102,65 @@ def _located(tensor: Tensor, axis: str, ids: list[str]) -> np.ndarray:
     return found
 
 
-def _read_lists(source: Tensor, training: Tensor, width: int, reader: Reader) -> Output:
-    users, items, *order = read_columns(reader)
-    (user_codes, user_ids), (item_codes, item_ids) = (ids_of(column, fold=False) for column in (users, items))
-    try:
-        numbers = [
-            pc.if_else(pc.equal(text, ""), "nan", text).cast(pa.float64())
-            for text in map(pc.utf8_trim_whitespace, order)
-        ]
-    except pa.ArrowInvalid as error:
-        raise InputError(
-            f"{reader.file.name}: the {reader.wanted.roles[2]} column must hold numbers ({error})."
-        ) from None
-    places = (
-        arrow.to_numbers(numbers[0]) * (1 if "rank" in reader.wanted.roles else -1) if order else np.arange(len(users))
-    )
-    by_place = np.lexsort((places, user_codes))
-    user_codes, item_codes, places = user_codes[by_place], item_codes[by_place], places[by_place]
-    tied = "rank" in reader.wanted.roles and ((np.diff(places) == 0) & (np.diff(user_codes) == 0)).any()
-    if tied or len(np.unique(pair_keys(user_codes, item_codes))) < len(user_codes):
-        raise InputError(f"{reader.file.name} repeats an item or a rank within a user's list. Give one method a file.")
-
-    test_users = training.store.array("heldout/source_user").whole()
-    row_of = np.full(source.sizes.users + 1, -1)
-    row_of[test_users] = np.arange(len(test_users))
-    rows = row_of[_located(source, "user", user_ids.to_pylist())][user_codes]
-    if not (rows >= 0).any():
+def _read_lists(source: Tensor, training: Tensor, width: int, reader: Reader) -> _Theirs:
+    entries = _entries(reader)
+    test_users = training.snapshot.array("heldout/source_user").whole()
+    row_of_user = np.full(source.sizes.users + 1, -1)  # the last entry is for a user whom the data lacks
+    row_of_user[test_users] = np.arange(len(test_users))
+    rows = row_of_user[_located(source, "user", entries.user_ids)][entries.users]
+    tested = rows >= 0
+    if not tested.any():
         raise InputError(f"{reader.file.name} has a list for none of the test users. Was it made from this split?")
-    known, held = (_located(tensor, "item", item_ids.to_pylist()) for tensor in (training, source))
-    absent = np.where(held >= 0, held, source.sizes.items + np.arange(len(held))) + training.sizes.items
-    numbered = np.where(known >= 0, known, absent)[item_codes]
+    rows, items = rows[tested], _numbered_items(source, training, entries.item_ids)[entries.items[tested]]
 
-    own, keep = training.store.array("heldout/user").whole()[rows], rows >= 0
-    keys = pair_keys(own, numbered)
-    for block in training.blocks():
-        inside = np.flatnonzero(keep & (own >= block[0]) & (own < block[1]))
-        keep[inside] = ~np.isin(keys[inside] - (block[0] << 32), training.block(block).seen.keys())
-    ranks = np.arange(keep.sum()) - offsets(np.bincount(user_codes[keep]))[user_codes[keep]]
-    lists = np.full((len(test_users), width), -1, np.int32)
-    lists[rows[keep][ranks < width], ranks[ranks < width]] = numbered[keep][ranks < width]
-    summary = {
-        "masked": np.count_nonzero(rows >= 0) - keep.sum(),
-        "unknown": np.count_nonzero(lists >= training.sizes.items + source.sizes.items),
-        "short": np.count_nonzero(lists[:, -1] < 0),
-    }
-    return Output({"lists": lists}, summary)
+    seen = _are_seen(training, training.snapshot.array("heldout/user").whole()[rows], items)
+    rows, items = rows[~seen], items[~seen]
+    starts = run_starts(rows)
+    ranks = np.arange(len(rows)) - np.repeat(starts, np.diff(starts, append=len(rows)))
+    lists, fits = np.full((len(test_users), width), -1, np.int32), ranks < width
+    lists[rows[fits], ranks[fits]] = items[fits]
+    return _Theirs(
+        lists=Bulk(lists),
+        masked=int(seen.sum()),
+        unknown=int(np.count_nonzero(lists >= training.sizes.items + source.sizes.items)),
+        short=int(np.count_nonzero(lists[:, -1] < 0)),
+    )
+
+
+def _entries(reader: Reader) -> _Entries:
+    user_column, item_column, *order = read_columns(reader)
+    (users, user_ids), (items, item_ids) = ids_of(user_column, fold=False), ids_of(item_column, fold=False)
+    places = _places(reader, order[0]) if order else np.arange(len(users))
+    by_place = np.lexsort((places, users))
+    users, items, places = users[by_place], items[by_place], places[by_place]
+    tied = "rank" in reader.wanted.roles and ((np.diff(places) == 0) & (np.diff(users) == 0)).any()
+    if tied or len(np.unique(pair_keys(users, items))) < len(users):
+        raise InputError(f"{reader.file.name} repeats an item or a rank within a user's list. Give one method a file.")
+    return _Entries(user_ids.to_pylist(), item_ids.to_pylist(), users, items)
+
+
+def _places(reader: Reader, column: pa.Array) -> np.ndarray:
+    """Ranks or scores as numbers that rise down a list. Blanks come last."""
+    role, text = reader.wanted.roles[-1], pc.utf8_trim_whitespace(column)
+    try:
+        numbers = arrow.to_numbers(pc.if_else(pc.equal(text, ""), "nan", text).cast(pa.float64()))
+    except pa.ArrowInvalid as error:
+        raise InputError(f"{reader.file.name}: the {role} column must hold numbers ({error}).") from None
+    return numbers if role == "rank" else -numbers
+
+
+def _numbered_items(source: Tensor, training: Tensor, ids: list[str]) -> np.ndarray:
+    """Training's own numbers; past those, the held-out posts' numbers; and past those, any for the unknown."""
+    in_training, in_source = _located(training, "item", ids), _located(source, "item", ids)
+    absent = np.where(in_source >= 0, in_source, source.sizes.items + np.arange(len(ids)))
+    return np.where(in_training >= 0, in_training, training.sizes.items + absent)
+
+
+def _are_seen(training: Tensor, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    seen = np.zeros(len(users), bool)
+    for start, stop in training.blocks():
+        inside = np.flatnonzero((users >= start) & (users < stop))
+        seen[inside] = np.isin(
+            pair_keys(users[inside] - start, items[inside]), training.block((start, stop)).seen.keys()
+        )
+    return seen

@@ -16,9 +16,10 @@ from folkrec.evaluation.options import EvaluateOptions
 from folkrec.evaluation.splits import Split
 from folkrec.evaluation.sweeps import Variant
 from folkrec.evaluation.trial import Trial, split_off
+from folkrec.files.outputs import Output
 from folkrec.files.reader import Reader
-from folkrec.query.inspecting import counts
 from folkrec.runtime.pipeline import Pipeline
+from folkrec.tensor.labels import id_column
 from folkrec.tensor.stored import Tensor
 
 _BY_USER = ("precision", "recall", "ndcg", "intra_similarity", "novelty")
@@ -32,7 +33,7 @@ class Experiment:
     repeats: int
     seed: int
     foreign: Mapping[str, Reader]
-    split_folder: str | None
+    split_files: Sequence[Sequence[Output]]  # for each repeat, where its two sides are saved, if anywhere
     results: dict[str, list[Result]] = field(default_factory=lambda: defaultdict(list))
     variants: dict[str, Variant] = field(default_factory=dict)
     validation: dict[Variant, list[float]] = field(default_factory=lambda: defaultdict(list))
@@ -51,16 +52,16 @@ class Experiment:
         self, pipeline: Pipeline, variants: Sequence[Variant], test: Tensor | None, validation: Tensor | None
     ) -> None:
         """Score the variants on every repeat of the data in the pipeline's store."""
-        data = Tensor(pipeline.store)
+        data = Tensor.of(pipeline.snapshot)
         for repeat in range(self.repeats):
             kept = self._split(data, repeat, 0) if test is None else Split(data, 0)
             held = kept if test is None else Split(test)
             with split_off(
                 pipeline, f"split-{repeat + 1}", kept, held, self.lengths, self.options.ranking_score
             ) as trial:
-                self.splits.append({"training": counts(trial.training.store), "test": trial.facts})
-                if self.split_folder:
-                    exchange.save_split(trial.training, held, split_folder(self.split_folder, repeat))
+                self.splits.append({"training": trial.training.sizes.counts(), "test": dict(trial.facts)})
+                if self.split_files:
+                    exchange.save_split(trial.training, held, *self.split_files[repeat])
                 picked = self._choose(trial, variants, repeat, validation) if self.options.choose else variants
                 scored = {
                     (v.method.name if self.options.choose else v.label): (v, r) for v, r in trial.score(picked).items()
@@ -150,21 +151,16 @@ class Experiment:
         def tables() -> Iterator[pa.Table]:
             for label, results in self.results.items():
                 for repeat, result in enumerate(results):
-                    users = self._sources[label].ids("user", result.users.whole())
-                    columns = [
-                        pa.repeat(label, len(users)),
-                        np.full(len(users), repeat + 1, np.int32),
-                        pa.array(users, pa.string()),
-                    ]
-                    for name in names:
-                        sums, sizes = (
-                            result.ratio(name) if name in result.facts["measures"] else np.zeros((2, len(users)))
-                        )
-                        columns.append(pa.array(sums / np.maximum(sizes, 1), mask=sizes == 0))
-                    yield pa.table(columns, schema=schema)
+                    users = result.users.whole()
+                    values = [_user_values(result, name) for name in names]
+                    for rows in self._sources[label].text_batches(user=users):
+                        ids = id_column(self._sources[label], "ids/user", users[rows])
+                        labels = [pa.repeat(label, len(ids)), np.full(len(ids), repeat + 1, np.int32), ids]
+                        yield pa.table([*labels, *(column[rows] for column in values)], schema=schema)
 
         return schema, tables()
 
 
-def split_folder(folder: str, repeat: int) -> str:
-    return f"{folder}/repeat-{repeat + 1}" if repeat else folder
+def _user_values(result: Result, name: str) -> pa.Array:
+    sums, sizes = result.ratio(name) if name in result.facts["measures"] else np.zeros((2, len(result.users)))
+    return pa.array(sums / np.maximum(sizes, 1), mask=sizes == 0)

@@ -1,6 +1,6 @@
 """An evaluation's summary as figures."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,11 @@ _MOST_LINES = 10
 def title(metric: str) -> str:
     name, at, n = metric.partition("@")
     return TITLES[name] + at + n
+
+
+def figure_names(swept: Iterable[str]) -> list[str]:
+    """Of all the `figures` that an evaluation with this sweep can have."""
+    return ["accuracy", "by-length", "weights", *(f"sweep-{key}" for key in swept)]
 
 
 def figures(summary: Summary) -> Iterator[tuple[str, str, Figure]]:

@@ -2,20 +2,18 @@
 
 import base64
 import io
+from collections.abc import Mapping
 from importlib.resources import files
 
 import jinja2
 import matplotlib
 
-from folkrec.core.arguments import PathLike
 from folkrec.evaluation import plots
 from folkrec.evaluation.metrics import LOWER_IS_BETTER
-from folkrec.files.outputs import check_writable, replacing
+from folkrec.files.outputs import Output
 
 
-def write_report(
-    summary: plots.Summary, page: PathLike | None, folder: PathLike | None, *, force: bool = False
-) -> None:
+def write_report(summary: plots.Summary, page: Output | None, plot_files: Mapping[str, Output]) -> None:
     drawn = []
     with matplotlib.rc_context(plots.STYLE):
         for name, caption, figure in plots.figures(summary):
@@ -28,11 +26,6 @@ def write_report(
         )
         template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
         images = [(caption, base64.b64encode(content).decode()) for _, caption, content in drawn]
-        with replacing(page) as path:
-            path.write_text(
-                template.render(**summary, images=images, title=plots.title, lower=LOWER_IS_BETTER), "utf-8"
-            )
-    for name, _, svg in drawn if folder is not None else ():
-        check_writable(f"{folder}/{name}.svg", "plot", force=force)
-        with replacing(f"{folder}/{name}.svg") as path:
-            path.write_bytes(svg)
+        page.write(template.render(**summary, images=images, title=plots.title, lower=LOWER_IS_BETTER).encode())
+    for name, _, svg in drawn if plot_files else ():
+        plot_files[name].write(svg)

@@ -3,37 +3,49 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from folkrec.core.csr import Csr
-from folkrec.core.indexing import offsets
+from folkrec.core.indexing import offsets, spans
 from folkrec.core.sizes import Sizes
+from folkrec.core.text import MIB
 from folkrec.evaluation import metrics
 from folkrec.kernels.top import fill
 from folkrec.methods.base import Method
-from folkrec.runtime.budget import MIB, Cost
+from folkrec.runtime.budget import Cost
 from folkrec.runtime.stage import Facts, Job, Stage
 from folkrec.store.chunked import Chunked
-from folkrec.store.scratch import Joined, Output, Piece
+from folkrec.store.joined import Joined
+from folkrec.store.pieces import Bulk
+from folkrec.store.specs import Spec
 from folkrec.tensor.stored import Block, Tensor, block_bytes
 
-# Lists as (rows, ranks), whether a row is a training user's rather than a test user's, and notes.
-ListSource = Callable[[Job], tuple[Chunked, bool, list[str]]]
+
+class Listed(NamedTuple):
+    items: Chunked  # as (rows, ranks)
+    by_training_user: bool  # whether a row is a training user's rather than a test user's
+    notes: Sequence[str] = ()
+
+
+class _Scored(NamedTuple):
+    measures: list[str]
+    per_user: Bulk  # a sum and a count for each of those
+    lists: Bulk  # as they were scored
 
 
 @dataclass(frozen=True)
-class _Scorer:
+class _Marker:
     tensor: Tensor
     lists: Chunked
     by_training_user: bool
     lengths: Sequence[int]
     method: Method | None  # for the ranking score
 
-    def __call__(self, block: Block) -> Output:
-        tensor, store, sizes = self.tensor, self.tensor.store, self.tensor.sizes
-        held, users = store.matrix("heldout/posts").slice(*block), store.array("heldout/user").slice(*block)
+    def __call__(self, block: Block) -> _Scored:
+        tensor, snapshot, sizes = self.tensor, self.tensor.snapshot, self.tensor.sizes
+        held, users = snapshot.matrix("heldout/posts").slice(*block), snapshot.array("heldout/user").slice(*block)
         present = np.flatnonzero(users >= 0)
         profiles, lengths = tensor.profiles(users[present]), np.zeros(len(users), np.int64)
         lengths[present] = profiles.seen.lengths()
@@ -43,14 +55,17 @@ class _Scorer:
             lists[present] = self.lists.gather(users[present])[:, : lists.shape[1]]
         else:
             lists[:] = self.lists.slice(*block)
-        fill(lists, tensor.by_popularity(), seen, max(sizes.items, int(lists.max()) + 1))
+        fill(lists, tensor.by_popularity, seen, max(sizes.items, int(lists.max()) + 1))
 
         item_users = tensor.transposes.item_users.covering(lists[lists < sizes.items])
         found = metrics.accuracy(lists, held, self.lengths) | metrics.variety(
             lists, item_users, sizes.users, self.lengths
         )
         if self.method is not None:
-            scores, absent = self.method.scores(tensor, profiles), store.record("heldout").facts["new_items"]
+            scores, absent = (
+                self.method.scorer(snapshot).scores(profiles),
+                snapshot.record("heldout").facts["new_items"],
+            )
             sums = [
                 metrics.relative_positions(
                     next(scores) if user >= 0 else np.full(sizes.items, np.nan), seen.row(k)[0], held.row(k)[0], absent
@@ -59,45 +74,58 @@ class _Scorer:
             ]
             found["ranking_score"] = np.array(sums), held.lengths()
         per_user = np.column_stack([column for ratio in found.values() for column in ratio])
-        return Output({"per_user": per_user, "lists": lists}, {"measures": list(found)})
+        return _Scored(list(found), Bulk(per_user), Bulk(lists))
 
 
 def stage(
     key: str,
-    source: ListSource,
+    source: Callable[[Job], Listed],
     heldout: Stage,
     lengths: Sequence[int],
     *,
     method: Method | None = None,
     seconds: Callable[[], float | None] = lambda: None,
-    extra_bytes: float = 0,
+    reading: Cost | None = None,
 ) -> Stage:
     """The result is named by `key` and needs only the held-out posts, so it outlives the lists in a sweep."""
 
     def cost(sizes: Sizes) -> Cost:
-        size, task_bytes = (80 * len(lengths) * sizes.users, block_bytes(sizes, 60) + 64 * sizes.items + 96 * MIB)
-        return Cost(task_bytes + extra_bytes, 16 * sizes.items, 48 * (sizes.posts + sizes.items), size, size)
+        size = {"each user's metrics": 80 * len(lengths) * sizes.users}
+        own = Cost(
+            task={"a block": block_bytes(sizes, 60), "a score for each item": 64 * sizes.items, "metrics": 96 * MIB},
+            resident={"items by popularity": 16 * sizes.items},
+            reusable={"the listed items' users": 48 * (sizes.posts + sizes.items)},
+            stored=size,
+            scratch=size,
+        )
+        return own + (reading or Cost()) + Cost(resident=method.cost(sizes).resident if method else {})
 
     def build(job: Job) -> Facts:
-        lists, by_training_user, notes = source(job)
-        tensor, count = Tensor(job.store), job.store.record("heldout").facts["users"]
+        listed = source(job)
+        tensor, count = Tensor.of(job.snapshot), job.snapshot.record("heldout").facts["users"]
         step = max(min(-(-count // 8), 4096, (1 << 19) // max(lengths)), 1)
-        blocks = pairwise([*range(0, count, step), count])
-        pieces = job.map("score", _Scorer(tensor, lists, by_training_user, lengths, method), blocks)
-        overall = job.map("spread", partial(_spread, [piece.bare() for piece in pieces], tensor.sizes.items), lengths)
-        job.publish({f"{job.stage.name}/per_user": Joined(pieces, "per_user")})
-        spread = {name: value for piece in overall for name, value in piece.summary.items()}
-        return {"measures": pieces[0]["measures"], "overall": spread, "method_seconds": seconds(), "notes": notes}
+        marker = _Marker(tensor, listed.items, listed.by_training_user, lengths, method)
+        blocks = job.map("score", marker, spans(count, step))
+        overall = job.map("spread", partial(_spread, [block.lists for block in blocks], tensor.sizes.items), lengths)
+        job.publish({path: Joined(block.per_user for block in blocks)})
+        return {
+            "measures": blocks[0].measures,
+            "overall": {name: value for found in overall for name, value in found.items()},
+            "method_seconds": seconds(),
+            "notes": listed.notes,
+        }
 
+    path = f"results/{key}/per_user"
+    arrays = {path: Spec("test_user measure", "float64", "each test user's metrics; the record names them")}
     adjustable = {"lengths": list(lengths), "ranking_score": method is not None}
-    return Stage(f"results/{key}", build, cost, (heldout,), adjustable=adjustable)
+    return Stage(f"results/{key}", build, cost, (heldout,), arrays=arrays, adjustable=adjustable)
 
 
-def _spread(pieces: Sequence[Piece], n_items: int, n: int) -> Output:
+def _spread(blocks: Sequence[Bulk], n_items: int, n: int) -> dict[str, float | None]:
     times = np.zeros(n_items, np.int64)
-    for piece in pieces:
-        listed = piece.read("lists")[:, :n]
+    for lists in blocks:
+        listed = lists.read()[:, :n]
         found = np.bincount(listed[listed >= 0], minlength=len(times))
         found[: len(times)] += times
         times = found
-    return Output(summary=metrics.spread(times, n_items, sum(piece.length("lists") for piece in pieces), n))
+    return metrics.spread(times, n_items, sum(map(len, blocks)), n)

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from folkrec.core.arguments import PathLike
 from folkrec.core.errors import InputError
 from folkrec.core.settings import Settings
-from folkrec.files.outputs import replacing
+from folkrec.files.outputs import Output
 from folkrec.methods.base import Method
 from folkrec.tensor.options import DataOptions
 
@@ -45,7 +44,7 @@ def variants(methods: Sequence[type[Method]], settings: Settings, sweep: Mapping
     return list({variant.label: variant for variant in found}.values())
 
 
-def save_config(file: PathLike, variant: Variant, reason: str) -> None:
+def save_config(output: Output, variant: Variant, reason: str) -> None:
     """A TOML file for ``run --config``. JSON's scalars and lists are valid TOML."""
     data = variant.settings.of(DataOptions).model_dump(mode="json", exclude_defaults=True)
     values = {"method": variant.method.name, **variant.method.settings(), **{f"data.{k}": v for k, v in data.items()}}
@@ -53,5 +52,4 @@ def save_config(file: PathLike, variant: Variant, reason: str) -> None:
         f"# Chosen by folkrec evaluate: {reason}",
         *(f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in values.items()),
     ]
-    with replacing(file) as path:
-        path.write_text("\n".join(lines) + "\n", "utf-8")
+    output.write("".join(f"{line}\n" for line in lines).encode())

@@ -9,15 +9,16 @@ import numpy as np
 
 from folkrec.evaluation import exchange, scoring
 from folkrec.evaluation.comparison import Result
+from folkrec.evaluation.scoring import Listed
 from folkrec.evaluation.splits import Split, heldout_stage, training_stage
 from folkrec.evaluation.sweeps import Variant
 from folkrec.files.reader import Reader
 from folkrec.methods import lists
-from folkrec.methods.diffusion import tag_weights
+from folkrec.methods.diffusion.weights import tag_weights
 from folkrec.runtime.budget import Cost
-from folkrec.runtime.pipeline import Pipeline, in_order, opened
-from folkrec.runtime.stage import Stage
-from folkrec.store.store import Record
+from folkrec.runtime.pipeline import Pipeline
+from folkrec.runtime.stage import Stage, in_order
+from folkrec.store.manifest import Record
 from folkrec.tensor import transposes
 from folkrec.tensor.dataset import fingerprints
 from folkrec.tensor.stored import Block, Tensor, block_bytes
@@ -36,51 +37,50 @@ class Trial:
 
     def __post_init__(self) -> None:
         self.heldout, self.orders = heldout_stage(self.split, self.tensor), transposes.stage(self.tensor)
-        self.pipeline.update([self.heldout, self.orders], force=True)
-        self.facts = self.pipeline.store.record("heldout").facts
+        self.pipeline.update([self.heldout, self.orders], varying=True)
+        self.facts = self.pipeline.snapshot.record("heldout").facts
 
     @property
     def training(self) -> Tensor:
-        return Tensor(self.pipeline.store)
+        return Tensor.of(self.pipeline.snapshot)
 
     def score(self, variants: Sequence[Variant]) -> dict[Variant, Result]:
         """Variants replace each other in place, in an order in which those that share a stage follow each other."""
-        store = self.pipeline.store
-        stages = {v: lists.stage(v.method, self.tensor, self.orders, max(self.lengths), store) for v in variants}
+        pipeline, n = self.pipeline, max(self.lengths)
+        stages = {v: lists.stage(v.method, self.tensor, self.orders, n, pipeline.snapshot) for v in variants}
         results = {}
-        for variant in sorted(variants, key=lambda v: [stage.fingerprint for stage in in_order([stages[v]])]):
+        for variant in sorted(variants, key=lambda v: list(map(pipeline.fingerprint, in_order([stages[v]])))):
             self.pipeline.reporter.say(f"Scoring {variant.label}")
             results[variant] = self._score(variant, stages[variant])
         return {variant: results[variant] for variant in variants}
 
     def _score(self, variant: Variant, own: Stage) -> Result:
-        store = self.pipeline.store
-
         def records() -> list[Record]:
-            return [store.stages[stage.name] for stage in in_order([own]) if stage not in (self.tensor, self.orders)]
+            stages = (stage for stage in in_order([own]) if stage not in (self.tensor, self.orders))
+            return [self.pipeline.snapshot.record(stage.name) for stage in stages]
 
         result = scoring.stage(
-            own.fingerprint,
-            lambda _: (store.array(f"{own.name}/item"), True, []),
+            self.pipeline.fingerprint(own),
+            lambda job: Listed(job.snapshot.array(f"{own.name}/item"), by_training_user=True),
             self.heldout,
             self.lengths,
             method=variant.method if variant.method.scores_all_items and self._ranks_all() else None,
             seconds=lambda: sum(record.seconds - record.compile_seconds for record in records()),
         )
         if not self.pipeline.is_sound(result):
-            self.pipeline.update([own], force=True)
+            self.pipeline.update([own], varying=True)
         return self._result(result)
 
     def score_file(self, reader: Reader) -> Result:
         source = partial(exchange.foreign_lists, reader, self.split, max(self.lengths))
         key = fingerprints([reader.file], self.pipeline)[0][:24]
-        size = reader.file.size * (8 if reader.is_plain() else 32)
-        return self._result(scoring.stage(key, source, self.heldout, self.lengths, extra_bytes=size))
+        reading = Cost(task={"the file of lists, parsed": 8 * reader.plain_bytes()})
+        return self._result(scoring.stage(key, source, self.heldout, self.lengths, reading=reading))
 
     def weight_distribution(self) -> dict[str, object]:
         """The share of training posts whose tag weight is below each bound, and the mean weight."""
         tasks = [partial(_weight_histogram, self.training, block) for block in self.training.blocks()]
-        cost = Cost(block_bytes(self.training.sizes, 60))
+        cost = Cost(task={"a block": block_bytes(self.training.sizes, 60)})
         *counts, total = np.sum(self.pipeline.run("weights", tasks, cost), axis=0)
         posts = self.training.sizes.posts
         return {
@@ -98,17 +98,10 @@ class Trial:
         return self.ranking_score is not False
 
     def _result(self, stage: Stage) -> Result:
-        store = self.pipeline.store
-        self.pipeline.update([stage], force=True)
-        return Result(
-            store.array("heldout/source_user"), store.array(f"{stage.name}/per_user"), store.record(stage.name).facts
-        )
-
-
-@contextmanager
-def nested(parent: Pipeline, name: str) -> Iterator[Pipeline]:
-    with opened(f"{parent.store.location}/{name}", parent.executor, parent.reporter) as pipeline:
-        yield pipeline
+        self.pipeline.update([stage], varying=True)
+        snapshot = self.pipeline.snapshot
+        users, per_user = snapshot.array("heldout/source_user"), snapshot.array(f"{stage.name}/per_user")
+        return Result(users, per_user, snapshot.record(stage.name).facts)
 
 
 @contextmanager
@@ -117,7 +110,7 @@ def split_off(
 ) -> Iterator[Trial]:
     """A trial in a store of its own, which trains on what `kept` leaves and tests on what `held` holds out."""
     parent.reporter.say(f"Preparing {name}")
-    with nested(parent, name) as pipeline:
+    with parent.nested(name) as pipeline:
         yield Trial(pipeline, held, training_stage(kept), lengths, ranking_score)
 
 

@@ -5,6 +5,7 @@ import glob
 import gzip
 import hashlib
 import io
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,9 +16,10 @@ from typing import IO, Any
 
 import obstore
 import pyarrow as pa
+from obstore.exceptions import PreconditionError
 
 from folkrec.core.errors import InputError
-from folkrec.store.objects import Objects, is_remote, resolve, size_of, split
+from folkrec.store.objects import Objects, Stamp, is_remote, resolve, split, stamp_of
 
 DIGEST_BYTES = 32 << 20
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bzip2", b"\x28\xb5\x2f\xfd": "zstd"}
@@ -28,9 +30,9 @@ _DATA_SUFFIXES = {"", ".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".parquet"
 class _Remote(io.RawIOBase):
     """A seekable file on S3."""
 
-    def __init__(self, location: str) -> None:
-        objects, key = split(location)
-        self._reader = obstore.open_reader(objects.backend, key)
+    def __init__(self, file: "InputFile") -> None:
+        self._file, self._position = file, 0
+        self._objects, self._key = split(file.location)
 
     def readable(self) -> bool:
         return True
@@ -39,27 +41,63 @@ class _Remote(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        return self._reader.seek(offset, whence)
+        self._position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._file.size}[whence]
+        return self._position
 
     def readinto(self, buffer: Any) -> int:
-        data = self._reader.read(min(len(buffer), self._reader.size - self._reader.tell()))
-        buffer[: len(data)] = memoryview(data)
-        return len(data)
+        start, stop = self._position, min(self._position + len(buffer), self._file.size)
+        if stop <= start:
+            return 0
+        options: Any = {"range": (start, stop), "if_match": self._file.stamp.version}
+        with self._objects.explained():
+            try:
+                content = obstore.get(self._objects.bucket, self._key, options=options).bytes()
+            except (PreconditionError, FileNotFoundError):
+                raise self._file.changed() from None
+        buffer[: len(content)] = memoryview(content)
+        return self.seek(len(content), io.SEEK_CUR) - start
 
 
 @dataclass(frozen=True)
 class InputFile:
+    """A file as it was when it was listed. Nothing can be read from it once it has changed."""
+
     location: str
     name: str  # as the user wrote it
-    size: int
+    stamp: Stamp
 
-    def raw(self) -> IO[bytes]:
+    @property
+    def size(self) -> int:
+        return self.stamp.size
+
+    @property
+    def identity(self) -> int:
+        """See `runtime.identity`. The stage's fingerprint has the content, wherever the file has moved."""
+        return self.size
+
+    @contextmanager
+    def raw(self) -> Iterator[IO[bytes]]:
+        """What was read may be used only after the block has ended well."""
+        if is_remote(self.location):
+            yield io.BufferedReader(_Remote(self), 1 << 20)
+            return
         try:
-            if is_remote(self.location):
-                return io.BufferedReader(_Remote(self.location), 1 << 20)
-            return Path(self.location).open("rb")
+            file = Path(self.location).open("rb")  # noqa: SIM115
         except OSError as error:
             raise InputError(f"{self.name}: {error.strerror or 'cannot be read'}.") from None
+        with file:
+            try:
+                yield file
+            finally:  # also after an error, of which a change is the true cause
+                if Stamp.of(os.fstat(file.fileno())) != self.stamp:
+                    raise self.changed() from None
+
+    def check_unchanged(self) -> None:
+        if stamp_of(self.location) != self.stamp:
+            raise self.changed()
+
+    def changed(self) -> InputError:
+        return InputError(f"{self.name} changed while it was read. Run again once it is complete.")
 
     def compression(self) -> str | None:
         with self.raw() as file:
@@ -93,19 +131,14 @@ class InputFile:
                 digest.update(file.read(1 << 20))
         return digest.hexdigest()
 
-    def stamp(self) -> tuple[int, int]:
-        """Changes when the file does."""
-        return size_of(self.location), 0 if is_remote(self.location) else Path(self.location).stat().st_mtime_ns
-
 
 def named_file(name: str) -> InputFile:
     location = resolve(name)
     if not is_remote(location) and Path(location).exists() and not Path(location).is_file():
         raise InputError(f"{name} is not a regular file. Input is read more than once, so save it to a file first.")
-    try:
-        return InputFile(location, name, size_of(location))
-    except InputError:
-        raise InputError(f"{name}: no such file.") from None
+    if (stamp := stamp_of(location)) is None:
+        raise InputError(f"{name}: no such file.")
+    return InputFile(location, name, stamp)
 
 
 def matches(pattern: str) -> tuple[list[str], bool]:

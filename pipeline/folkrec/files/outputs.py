@@ -1,91 +1,161 @@
-"""The files that folkrec writes for its user. Each appears whole or not at all, and never replaces an input."""
+"""The files that folkrec writes for its user. Each appears whole or not at all, and never replaces an input.
 
-import hashlib
-import re
-import tempfile
-import uuid
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+Unasked, an output replaces only what folkrec itself wrote there. A hidden receipt beside the file says what that was.
+"""
+
+import json
+import os
+import shutil
+import stat
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, Any
+
+import obstore
 
 from folkrec.core.arguments import PathLike
+from folkrec.core.digests import stream_digest
 from folkrec.core.errors import FolkrecError, InputError
-from folkrec.store.objects import is_remote, resolve, size_of, split
-
-_EDGE_BYTES = 8192
-# How each kind of output starts or, in Parquet's footer, how it is marked.
-_SIGNATURES = {
-    "export": rb"\A(\xef\xbb\xbf)?\W*user\W+rank\W+item\W+score\W+source\W+method"
-    rb'|\A\{"user": ?".*?", ?"rank": ?\d+, ?"item": ?".*"source"',
-    "bad rows": rb'\A\{"file": ".*", "line": \d+, "cause": ',
-    "per-user results": rb'\A\W*method\W+repeat\W+user\W|\A\{"method": ?".*?", ?"repeat": ?\d+, ?"user"',
-    "report": rb'\A<!DOCTYPE html>\s*<html lang="en" data-generator="folkrec"',
-    "config": rb"\A# Chosen by folkrec",
-    "plot": rb"(?s)\A(<\?xml|\x89PNG).*folkrec",
-}
-_PARQUET_MARK = re.compile(rb"folkrec output: ([a-z -]+);")
+from folkrec.files.inputs import InputFile, named_file
+from folkrec.files.marks import kind_of, mark_of
+from folkrec.files.temporary import temporary_folder
+from folkrec.store.objects import is_remote, resolve, split, stamp_of
 
 
-def parquet_mark(kind: str) -> dict[str, str]:
-    return {"written by": f"folkrec output: {kind};"}
+@dataclass
+class Output:
+    """Making one checks the target, so that a bad one is refused before any work is done."""
+
+    target: PathLike
+    kind: str
+    inputs: Collection[str] = ()  # the `mark_of` each
+    force: bool = False
+    note: Callable[[str], None] = lambda _: None
+    replaceable: bool = True  # whether a later output of its kind may take its place
+
+    def __post_init__(self) -> None:
+        self.location = resolve(self.target)
+        self.is_device = not is_remote(self.location) and _is_device(self.target)
+        if not self.is_device:
+            self._check_place()
+            self._check_occupant()
+
+    @contextmanager
+    def writing(self) -> Iterator[IO[bytes]]:
+        """A file to write, which becomes the target if the block ends well. A device is written through."""
+        try:
+            if self.is_device:
+                with Path(self.target).open("wb") as sink:
+                    yield sink
+                return
+            parent = None if is_remote(self.location) else Path(self.location).parent
+            if parent:
+                parent.mkdir(parents=True, exist_ok=True)
+            with temporary_folder(parent) as folder:
+                with (draft := folder / "draft").open("wb") as sink:
+                    yield sink
+                self._replace_by(draft)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise FolkrecError(f"Cannot write {self.target}: {error.strerror or error}.") from None
+
+    def write(self, content: bytes) -> None:
+        with self.writing() as sink:
+            sink.write(content)
+
+    def _check_place(self) -> None:
+        if is_remote(self.location):
+            return
+        path = Path(self.target).expanduser()
+        if path.is_dir():
+            raise InputError(f"{self.target} is a folder. Give a file name.")
+        if path.exists() and not path.is_file():
+            raise InputError(f"{self.target} is a pipe, a socket or a disk. Give the name of a regular file.")
+        check_folder(Path(self.location).parent, self.target)
+
+    def _check_occupant(self) -> None:
+        self._stamp = stamp_of(self.location)
+        self._occupant: str | None = None  # its digest, where its receipt has it
+        self._keep_occupant = False
+        if self._stamp is None:
+            return
+        file = InputFile(self.location, os.fspath(self.target), self._stamp)
+        if mark_of(file) in self.inputs:
+            raise InputError(f"{self.target} is an input, and an output never replaces one. Choose another name.")
+        if self.force or not file.size:
+            return
+        receipt, remedy = self._read_receipt(), "Choose another name, or use --force."
+        if not self.replaceable or (receipt.get("kind") or kind_of(file)) != self.kind:
+            raise InputError(f"{self.target} exists and is not an earlier folkrec {self.kind} file. {remedy}")
+        with file.raw() as raw:
+            self._occupant = stream_digest(raw)
+        if receipt and self._occupant not in receipt.get("digests", ()):
+            raise InputError(f"{self.target} has been changed since folkrec wrote it. {remedy}")
+        self._keep_occupant = not receipt
+
+    def _replace_by(self, draft: Path) -> None:
+        if stamp_of(self.location) != self._stamp:
+            self._check_occupant()
+        with draft.open("rb") as file:
+            new = stream_digest(file)
+        if self._keep_occupant and new != self._occupant:
+            self._copy_aside(draft.with_name("earlier"))
+        if self.replaceable:
+            # It names the old content too, in case we are stopped between the two moves.
+            receipt = {"kind": self.kind, "digests": [new, *filter(None, [self._occupant])]}
+            draft.with_name("receipt").write_text(json.dumps(receipt))
+            _move(draft.with_name("receipt"), self._receipt, like=self.location)
+        _move(draft, self.location, like=self.location)
+
+    def _copy_aside(self, copy: Path) -> None:
+        with named_file(self.location).raw() as source, copy.open("wb") as sink:
+            shutil.copyfileobj(source, sink)
+        _move(copy, kept := f"{self.location}.{self._occupant}.bak", like=self.location)
+        self.note(f"No receipt says whether {self.target} had been edited, so its content is kept as {kept}.")
+
+    @property
+    def _receipt(self) -> str:
+        objects, name = split(self.location)
+        return f"{objects.location}/.{name}.folkrec"
+
+    def _read_receipt(self) -> dict[str, Any]:
+        objects, name = split(self._receipt)
+        with suppress(ValueError, TypeError):
+            return dict(json.loads(objects.find(name) or b""))
+        return {}
 
 
-def kind_of(location: str) -> str | None:
-    """Which kind of folkrec output an existing file is, if any."""
-    objects, key = split(location)
-    size = size_of(location)
-    start = bytes(objects.get(key, 0, min(size, _EDGE_BYTES)))
-    if start.startswith(b"PAR1"):
-        mark = _PARQUET_MARK.search(bytes(objects.get(key, max(size - _EDGE_BYTES, 0), size)))
-        return mark[1].decode() if mark else None
-    return next((kind for kind, signature in _SIGNATURES.items() if re.search(signature, start)), None)
+def check_folder(folder: Path, target: PathLike) -> None:
+    """Refuse a local folder, present or still to be made, in which `target` cannot be written."""
+    folders = (folder, *folder.parents)
+    nearest = next(place for place in folders if place.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{target} cannot be written, because {nearest} is a file and not a folder.")
+    if any((place / "zarr.json").exists() for place in folders):
+        raise InputError(f"{target} lies inside a store. Choose a place beside it.")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"{target} cannot be written, because {nearest} is read-only.")
 
 
-def mark_of(location: str) -> str:
-    """A cheap mark of a file's content, by which a store knows its inputs wherever they have moved."""
-    objects, key = split(location)
-    size = size_of(location)
-    edges = objects.get(key, 0, min(size, _EDGE_BYTES)), objects.get(key, max(size - _EDGE_BYTES, 0), size)
-    return f"{size} {hashlib.sha256(b''.join(edges)).hexdigest()[:16]}"
+def _is_device(target: PathLike) -> bool:
+    """Such as /dev/null or a terminal."""
+    return Path(target).is_char_device()
 
 
-def check_writable(target: PathLike, kind: str, *, inputs: Collection[str] = (), force: bool = False) -> None:
-    """Refuse a target in a store, one with the `mark_of` an input or, without `force`, any but an earlier `kind`."""
-    location = resolve(target)
-    if not is_remote(location):
-        if Path(location).is_dir():
-            raise InputError(f"{target} is a folder. Give a file name.")
-        if file := next((parent for parent in Path(location).parents if parent.is_file()), None):
-            raise InputError(f"{target} cannot be written, because {file} is a file and not a folder.")
-        if any((folder / "zarr.json").exists() for folder in Path(location).parents):
-            raise InputError(f"{target} lies inside a store. Choose a place beside it.")
-    try:
-        size = size_of(location)
-    except InputError:
+def _move(draft: Path, location: str, *, like: str) -> None:
+    """Put a local file in its place, as private or as shared as the file at `like` is."""
+    if is_remote(location):
+        objects, key = split(location)
+        with objects.explained():
+            obstore.put(objects.bucket, key, draft)
         return
-    if mark_of(location) in inputs:
-        raise InputError(f"{target} is an input, and an output never replaces one. Choose another name.")
-    if size and not force and kind_of(location) != kind:
-        raise InputError(
-            f"{target} exists and is not an earlier folkrec {kind} file. Choose another name, or use --force."
-        )
-
-
-@contextmanager
-def replacing(target: PathLike) -> Iterator[Path]:
-    """A local file to write, which becomes `target` if the block ends well."""
-    location = resolve(target)
-    objects, key = split(location)
-    draft = Path(tempfile.gettempdir() if is_remote(location) else objects.location, f".{uuid.uuid4().hex}.partial")
-    try:
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        if is_remote(location):
-            objects.put(key, draft)
-        else:
-            draft.replace(location)
-    except OSError as error:
-        raise FolkrecError(f"Cannot write {target}: {error.strerror or error}.") from None
-    finally:
-        if draft.exists():
-            draft.unlink()
+    with suppress(FileNotFoundError):
+        status = Path(like).stat()
+        for owner in ({"group": status.st_gid}, {"user": status.st_uid}):
+            with suppress(OSError, AttributeError):  # not everyone, nor every system, may give a file away
+                shutil.chown(draft, **owner)
+        draft.chmod(stat.S_IMODE(status.st_mode))
+    draft.replace(location)

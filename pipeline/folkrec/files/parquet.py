@@ -1,7 +1,7 @@
 """Parquet, which is also the form in which tables from Python reach the workers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 
@@ -10,11 +10,14 @@ import pyarrow.parquet as pq
 
 from folkrec.core.errors import InputError
 from folkrec.core.indexing import balanced, offsets
+from folkrec.files import reader
 from folkrec.files.columns import Wanted
 from folkrec.files.inputs import InputFile
 from folkrec.files.reader import Batch, Part, Reader
+from folkrec.files.strings import decoded_bytes
 
 _BATCH_ROWS = 1 << 18
+_SLICE_ROWS = 1 << 11  # a file does not say how large its rows are once decoded, and this many of the largest fit
 
 
 class Parquet(Reader):
@@ -44,7 +47,18 @@ class Parquet(Reader):
         bounds = offsets(self.group_rows)
         return list(pairwise(balanced(bounds, int(bounds[-1]) // (2 * _BATCH_ROWS) + 1).tolist()))
 
-    def read(self, part: Part) -> Iterator[Batch]:
+    def read(self, part: Part) -> Generator[Batch, None, None]:
         with self._opened() as parquet:
-            for batch in parquet.iter_batches(_BATCH_ROWS, list(range(*part)), self.names, use_threads=False):
-                yield Batch([batch.column(name) for name in self.names], batch.num_rows)
+            slices, rows, size = [], 0, 0
+            for found in parquet.iter_batches(_SLICE_ROWS, list(range(*part)), self.names, use_threads=False):
+                slices.append(found)
+                rows, size = rows + found.num_rows, size + sum(map(decoded_bytes, found.columns))
+                if rows >= _BATCH_ROWS or size >= reader.PART_BYTES:
+                    yield self._batch(slices)
+                    slices, rows, size = [], 0, 0
+            if slices:
+                yield self._batch(slices)
+
+    def _batch(self, slices: list[pa.RecordBatch]) -> Batch:
+        table = pa.Table.from_batches(slices)
+        return Batch([table.column(name) for name in self.names], table.num_rows)

@@ -2,7 +2,7 @@
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -16,6 +16,7 @@ from folkrec.files.columns import Wanted
 from folkrec.files.inputs import InputFile
 
 PART_BYTES = 24 << 20
+_USUAL_COMPRESSION = 4
 MAX_LINE_BYTES = 16 << 20
 TOO_LONG = f"the line is longer than the limit, {MAX_LINE_BYTES >> 20} MiB"
 Part = tuple[int, int]  # a range of a file, in the reader's own unit
@@ -58,11 +59,12 @@ class Reader(ABC):
         """Ranges that can be read independently."""
 
     @abstractmethod
-    def read(self, part: Part) -> Iterator[Batch]: ...
+    def read(self, part: Part) -> Generator[Batch, None, None]: ...
 
-    def is_plain(self) -> bool:
-        """Whether the file is uncompressed text."""
-        return self.unit == "line" and self.file.compression() is None
+    def plain_bytes(self) -> int:
+        """About what the file would take as uncompressed text."""
+        is_plain = self.unit == "line" and self.file.compression() is None
+        return self.file.size * (1 if is_plain else _USUAL_COMPRESSION)
 
     def fallback(self, *, overran: bool) -> "Reader | None":
         """Another way to read the file, after a part overran or its quotes caused a problem."""
@@ -108,7 +110,7 @@ class LineReader(Reader):
         count = 1 if self.streamed else max(-(-size // PART_BYTES), min(size >> 20, 2), 1)
         return list(pairwise(size * k // count for k in range(count + 1)))
 
-    def read(self, part: Part) -> Iterator[Batch]:
+    def read(self, part: Part) -> Generator[Batch, None, None]:
         if self.streamed:
             with decoded(self.file, self.wanted, "surrogateescape") as text:
                 lines = map(str.encode, iter(lambda: text.readline(MAX_LINE_BYTES), ""))

@@ -19,6 +19,13 @@ def encoded(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     return arrow.to_numbers(found.indices), found.dictionary
 
 
+def decoded_bytes(column: pa.Array) -> int:
+    """About what a column takes when every row has its own value."""
+    if pa.types.is_dictionary(column.type):
+        return column.dictionary.nbytes * len(column) // max(len(column.dictionary), 1)
+    return column.nbytes
+
+
 def as_ids(values: pa.Array) -> pa.Array:
     """Any plain column as text. Missing values are blank, and whole floats are the integers that they were."""
     if pa.types.is_floating(values.type):

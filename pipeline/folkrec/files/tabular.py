@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from folkrec.core import arrow
 from folkrec.core.arguments import PathLike
 from folkrec.core.errors import InputError
-from folkrec.files.outputs import parquet_mark, replacing
+from folkrec.files.marks import parquet_mark
+from folkrec.files.outputs import Output
 
 FORMATS = (".csv", ".parquet", ".jsonl")
 _FORMULA = r"^\s*[-=+@]|^[\t\r]"
@@ -34,16 +35,14 @@ def format_of(file: PathLike) -> str:
     return suffix
 
 
-def write_table(
-    file: PathLike, schema: pa.Schema, tables: Iterable[pa.Table], kind: str, *, raw: bool = False
-) -> Written:
+def write_table(output: Output, schema: pa.Schema, tables: Iterable[pa.Table], *, raw: bool = False) -> Written:
     """Write the tables one after another. Unless `raw`, CSV is made safe to open in a spreadsheet."""
-    suffix, written = format_of(file), Written()
-    with replacing(file) as path, path.open("wb") as sink:
+    suffix, written = format_of(output.target), Written()
+    with output.writing() as sink:
         if suffix == ".parquet":
             import pyarrow.parquet as pq
 
-            with pq.ParquetWriter(sink, schema.with_metadata(parquet_mark(kind))) as writer:
+            with pq.ParquetWriter(sink, schema.with_metadata(parquet_mark(output.kind))) as writer:
                 for table in tables:
                     writer.write_table(table)
                     written.rows += table.num_rows

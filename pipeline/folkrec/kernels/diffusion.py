@@ -11,24 +11,21 @@ _SAFETY = np.float32(0.999)  # far more than the rounding error of a bound
 
 
 @kernel
-def tag_weights(posts: Csr, tags: np.ndarray, idf: np.ndarray) -> np.ndarray:
-    """For each post, the sum over its tags of the tag's share of the user's assignments times its idf."""
-    weights, uses = np.zeros(len(posts.indices)), np.zeros(len(idf), np.int32)
-    start = 0
-    for user in range(len(posts.indptr) - 1):
-        stop = start
-        for post in range(posts.indptr[user], posts.indptr[user + 1]):
-            stop += int(posts.values[post])
+def tag_weights(user_bounds: np.ndarray, tag_bounds: np.ndarray, tags: np.ndarray, idf: np.ndarray) -> np.ndarray:
+    """For each post, the sum over its tags of the tag's share of the user's assignments times its idf.
+
+    `user_bounds` says where each user's posts start, and `tag_bounds` where each post's `tags` do.
+    """
+    weights, uses = np.zeros(len(tag_bounds) - 1), np.zeros(len(idf), np.int32)
+    for user in range(len(user_bounds) - 1):
+        start, stop = tag_bounds[user_bounds[user]], tag_bounds[user_bounds[user + 1]]
         for k in range(start, stop):
             uses[tags[k]] += 1
-        k = start
-        for post in range(posts.indptr[user], posts.indptr[user + 1]):
-            for _ in range(int(posts.values[post])):
+        for post in range(user_bounds[user], user_bounds[user + 1]):
+            for k in range(tag_bounds[post], tag_bounds[post + 1]):
                 weights[post] += uses[tags[k]] * idf[tags[k]] / (stop - start)
-                k += 1
         for k in range(start, stop):
             uses[tags[k]] = 0
-        start = stop
     return weights
 
 
@@ -67,9 +64,7 @@ def pressures(panel: np.ndarray, scores: np.ndarray) -> np.ndarray:
     units = np.zeros(LANES, np.float32)
     for lane in range(len(scores)):
         units[lane] = 1 / max(scores[lane, 0], 1e-18)
-    found = np.empty(
-        len(panel), np.int32
-    )  # non-negative floats are ordered as their bits, and integer maxima vectorise
+    found = np.empty(len(panel), np.int32)  # non-negative floats are ordered as their bits, whose maxima vectorise
     for user in range(len(panel)):
         most = np.int32(0)
         for lane in range(LANES):

@@ -34,7 +34,7 @@ def top_products(
 
 def product(left: Csr, right: Csr, n_columns: int) -> Csr:
     """``left @ right`` for non-negative matrices. A row's columns come in no particular order."""
-    reached = left.with_values(right.indptr[left.indices + 1] - right.indptr[left.indices]).sums()
+    reached = left.with_values(right.lengths_of(left.indices)).sums()
     capacity = int(np.minimum(reached * 1.001, n_columns).sum())  # the margin covers float32's rounding
     result = Csr.with_room(left.n_rows, capacity)
     _product(left, right, n_columns, result)

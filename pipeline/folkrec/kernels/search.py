@@ -17,6 +17,9 @@ FLOOR = 1e-6  # cells are of order one at most, and float32 factors leave this m
 _ITEMS_AT_ONCE = 64
 _MOST_TAGS_AT_ONCE = 512
 _SAFETY = 1.001
+_CORNER_ITEMS, _CORNER_TAGS = 4160, 32  # the first look's reach, beyond twice the lists' lengths
+# The tags' level is renewed after every group of items at first, when it rises fast, and later at intervals.
+_EARLY_ROWS, _RENEWAL_ROWS = 1024, 512
 
 
 class Sorted(NamedTuple):
@@ -25,6 +28,26 @@ class Sorted(NamedTuple):
     rows: np.ndarray  # float32 (n, rank)
     norms: np.ndarray  # float32 (n,)
     indices: np.ndarray  # int32 (n,), the item or tag of each row
+
+
+class _Group(NamedTuple):
+    """Room for the items that are scanned together."""
+
+    items: np.ndarray  # int32
+    levels: np.ndarray  # what a cell of each must reach to matter
+    rows: np.ndarray  # float32: their factor rows v
+    mixed: np.ndarray  # float32: v·G
+    best: np.ndarray  # float32: their largest cells
+    cells: np.ndarray  # float32: a block of cells, flat
+
+
+class _Rules(NamedTuple):
+    """Which items a user may get, and how ties are settled."""
+
+    seen: Csr
+    allowed: np.ndarray
+    item_precedence: np.ndarray
+    tag_precedence: np.ndarray
 
 
 def search(
@@ -48,9 +71,16 @@ def search(
     gains = np.sqrt(np.sqrt(np.square(gram, dtype=float).sum(axis=(1, 2))))  # (Σσ⁴)^¼, which is at least σ₁
     candidates = heaps(len(slabs), n_candidates)
     preferences = heaps(len(slabs), min(n_preferences, len(tags.indices)))
-    cells = _search(
-        slabs, gains, items, tags, seen, allowed, precedence, BY_INDEX, candidates, preferences, float(max_cells)
+    group = _Group(
+        items=np.empty(_ITEMS_AT_ONCE, np.int32),
+        levels=np.empty(_ITEMS_AT_ONCE),
+        rows=np.empty((_ITEMS_AT_ONCE, slabs.shape[1]), np.float32),
+        mixed=np.empty((_ITEMS_AT_ONCE, slabs.shape[2]), np.float32),
+        best=np.empty(_ITEMS_AT_ONCE, np.float32),
+        cells=np.empty(_ITEMS_AT_ONCE * _MOST_TAGS_AT_ONCE, np.float32),
     )
+    rules = _Rules(seen, allowed, precedence, BY_INDEX)
+    cells = _search(slabs, _SAFETY * gains, items, tags, rules, group, candidates, preferences, float(max_cells))
     padded = Ranking.empty(len(slabs), n_preferences)
     for full, found in zip(padded, settled(preferences, BY_INDEX), strict=True):
         full[:, : found.shape[1]] = found
@@ -131,63 +161,81 @@ def _search(
     gains: np.ndarray,
     items: Sorted,
     tags: Sorted,
-    seen: Csr,
-    allowed: np.ndarray,
-    precedence: np.ndarray,
-    by_index: np.ndarray,
+    rules: _Rules,
+    group: _Group,
     candidates: Ranking,
     preferences: Ranking,
     max_cells: float,
 ) -> np.ndarray:
-    picked, levels = np.empty(_ITEMS_AT_ONCE, np.int32), np.empty(_ITEMS_AT_ONCE)
-    rows, mixed = (
-        np.empty((_ITEMS_AT_ONCE, slabs.shape[1]), np.float32),
-        np.empty((_ITEMS_AT_ONCE, slabs.shape[2]), np.float32),
-    )
-    item_best, tag_best = np.empty(_ITEMS_AT_ONCE, np.float32), np.zeros(len(tags.norms), np.float32)
-    scratch, cells = np.empty(_ITEMS_AT_ONCE * _MOST_TAGS_AT_ONCE, np.float32), np.zeros(len(slabs))
+    """A list's level is what a cell must reach to enter it. Levels only rise, and with them less is computed."""
+    tag_best, cells = np.zeros(len(tags.norms), np.float32), np.zeros(len(slabs))
+    corner_items = min(len(items.norms), _CORNER_ITEMS + 2 * candidates.indices.shape[1])
+    corner_tags = min(len(tags.norms), _CORNER_TAGS + 2 * preferences.indices.shape[1])
     for user in range(len(slabs)):
-        gain = _SAFETY * gains[user]
         item_level = tag_level = FLOOR
         # A first look at the very corner gives levels that the full walk's lists are sure to reach.
-        for corner in (True, False):
-            n_items = min(len(items.norms), 64 + 2 * candidates.indices.shape[1] + 4096) if corner else len(items.norms)
-            n_tags = min(len(tags.norms), 32 + 2 * preferences.indices.shape[1]) if corner else len(tags.norms)
+        for first_look in (True, False):
+            n_items, n_tags = (corner_items, corner_tags) if first_look else (len(items.norms), len(tags.norms))
             clear(candidates.indices, candidates.scores, user)
-            row = reached = 0
-            while row < n_items and not (corner and item_level > FLOOR):
-                count = 0
-                while row < n_items and count < _ITEMS_AT_ONCE:
-                    item, bound = items.indices[row], gain * items.norms[row] * tags.norms[0]
-                    if bound < min(item_level, tag_level):
-                        row = n_items
-                        break
-                    level = min(item_level, tag_level) if not len(allowed) or allowed[item] else tag_level
-                    if bound >= level and position(seen, user, item) < 0:
-                        picked[count], levels[count] = item, level
-                        for r in range(rows.shape[1]):
-                            rows[count, r] = items.rows[row, r]
-                        count += 1
-                    row += 1
+            row = tags_reached = 0
+            while row < n_items and not (first_look and item_level > FLOOR):
+                count, row = _pick(group, items, row, n_items, gains[user], tags, rules, user, item_level, tag_level)
                 if not count:
                     break
-                np.dot(rows[:count], slabs[user], mixed[:count])
-                computed, width = _scan_tags(mixed[:count], levels, tags, n_tags, item_best, tag_best, scratch)
-                cells[user], reached = cells[user] + computed, max(reached, width)
-                for k in range(count):
-                    if item_best[k] >= item_level and (not len(allowed) or allowed[picked[k]]):
-                        offer(candidates.indices, candidates.scores, user, picked[k], item_best[k], precedence)
-                item_level = max(item_level, candidates.scores[user, 0] / _SAFETY)
-                if row < 1024 or row % 512 < _ITEMS_AT_ONCE:
-                    _rank_tags(preferences, user, tags, tag_best[:reached], tag_level, by_index)
+                mixed = group.mixed[:count]
+                np.dot(group.rows[:count], slabs[user], mixed)
+                computed, width = _scan_tags(mixed, group.levels, tags, n_tags, group.best, tag_best, group.cells)
+                cells[user] += computed
+                tags_reached = max(tags_reached, width)
+                item_level = _offer_items(candidates, user, group, count, item_level, rules)
+                if row < _EARLY_ROWS or row % _RENEWAL_ROWS < _ITEMS_AT_ONCE:
+                    _rank_tags(preferences, user, tags, tag_best[:tags_reached], tag_level, rules.tag_precedence)
                     tag_level = max(tag_level, preferences.scores[user, 0] / _SAFETY)
                 if cells[user] > max_cells:
-                    cells[user] += _unruled_cells(gain, items, row, tags, min(item_level, tag_level))
+                    cells[user] += _unruled_cells(gains[user], items, row, tags, min(item_level, tag_level))
                     break
-            _rank_tags(preferences, user, tags, tag_best[:reached], tag_level, by_index)
-            for k in range(reached):
+            _rank_tags(preferences, user, tags, tag_best[:tags_reached], tag_level, rules.tag_precedence)
+            for k in range(tags_reached):
                 tag_best[k] = 0
     return cells
+
+
+@helper
+def _pick(
+    group: _Group,
+    items: Sorted,
+    row: int,
+    n_items: int,
+    gain: float,
+    tags: Sorted,
+    rules: _Rules,
+    user: int,
+    item_level: float,
+    tag_level: float,
+) -> tuple[int, int]:
+    """Fill the group with the next unseen items whose bound reaches a level. Returns their number and the next row."""
+    count, lower_level = 0, min(item_level, tag_level)
+    while row < n_items and count < _ITEMS_AT_ONCE:
+        item, bound = items.indices[row], gain * items.norms[row] * tags.norms[0]
+        if bound < lower_level:  # and so is that of every later item
+            return count, n_items
+        level = lower_level if not len(rules.allowed) or rules.allowed[item] else tag_level
+        if bound >= level and position(rules.seen, user, item) < 0:
+            group.items[count], group.levels[count] = item, level
+            for r in range(group.rows.shape[1]):
+                group.rows[count, r] = items.rows[row, r]
+            count += 1
+        row += 1
+    return count, row
+
+
+@helper
+def _offer_items(candidates: Ranking, user: int, group: _Group, count: int, level: float, rules: _Rules) -> float:
+    """Returns the candidates' new level."""
+    for k in range(count):
+        if group.best[k] >= level and (not len(rules.allowed) or rules.allowed[group.items[k]]):
+            offer(candidates.indices, candidates.scores, user, group.items[k], group.best[k], rules.item_precedence)
+    return max(level, candidates.scores[user, 0] / _SAFETY)
 
 
 @helper

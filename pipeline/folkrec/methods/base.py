@@ -1,8 +1,10 @@
 """What a method provides. Scheduling, checkpoints, the fallback, filters and queries come with it."""
 
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -13,17 +15,35 @@ from folkrec.core.ranking import Ranking
 from folkrec.core.settings import Section, Settings
 from folkrec.core.sizes import Sizes
 from folkrec.runtime.budget import Cost
-from folkrec.runtime.stage import Stage
+from folkrec.runtime.stage import Facts, Job, Stage
+from folkrec.store.snapshot import Snapshot
+from folkrec.store.specs import Specs
 from folkrec.tensor.stored import Tensor
 
 S = TypeVar("S", bound=Section)
+L = TypeVar("L", bound="Scorer")
+
+
+class Scorer(ABC):
+    """A method loaded from one snapshot. It holds what its queries need, and threads share it."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot, self.tensor = snapshot, Tensor.of(snapshot)
+
+    @abstractmethod
+    def top(self, profiles: Profiles, n: int, allowed: np.ndarray) -> Ranking:
+        """Up to `n` unseen items for each user. `allowed` is a mask of items, or empty for all."""
+
+    def scores(self, profiles: Profiles) -> Iterator[np.ndarray]:
+        """Each user's float64 score of every item, NaN where it has none. Only if `Method.scores_all_items`."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class Signal:
+class Reason:
     """One part of a score. `items` and `tags` say how much of it is due to each, on a scale of their own."""
 
-    name: str
+    signal: str
     contribution: float
     items: dict[int, float] = field(default_factory=dict)
     tags: dict[int, float] = field(default_factory=dict)
@@ -38,11 +58,14 @@ def require_tags(sizes: Sizes, model: str) -> None:
         raise InputError(f"{model} learns from tags, and no post has one. Use --method blend, diffusion or probs.")
 
 
-class Method(ABC, Generic[S]):
+class Method(ABC, Generic[S, L]):
     """A method with its settings. It holds no data, so it travels with every task."""
 
     name: ClassVar[str]
     section: ClassVar[type[Section]] = Section
+    version: ClassVar[int] = 1  # raise it when the scores, or the meaning of the arrays, change
+    arrays: ClassVar[Specs] = {}  # those that its stage stores
+    is_random: ClassVar[bool] = False  # whether the seed shapes it
     scores_all_items: ClassVar[bool] = False
 
     def __init__(self, settings: Settings) -> None:
@@ -51,11 +74,18 @@ class Method(ABC, Generic[S]):
 
     def settings(self) -> dict[str, Any]:
         """All that the lists depend on. A store rebuilds the method from these."""
-        return self.options.flat()
+        return self.options.flat() | ({"seed": self.seed} if self.is_random else {})
 
     def stages(self, tensor: Stage, transposes: Stage) -> tuple[Stage, ...]:
-        """The stages that must be complete before `top` is called."""
+        """The stages that must be complete before `load` is called."""
         return ()
+
+    def stage(
+        self, build: Callable[[Job], Facts], cost: Callable[[Sizes], Cost], *needs: Stage, **declared: Any
+    ) -> Stage:
+        """A stage with the method's own name, arrays, settings and version, but for what is `declared` otherwise."""
+        own = Stage(self.name, build, cost, needs, arrays=self.arrays, settings=self.settings(), version=self.version)
+        return replace(own, defaults=self.section.defaults(), **declared)
 
     def pool(self) -> int | None:
         """How many candidates the method ranks, unless a longer list is asked for. None if it ranks all items."""
@@ -63,16 +93,15 @@ class Method(ABC, Generic[S]):
 
     @abstractmethod
     def cost(self, sizes: Sizes) -> Cost:
-        """The cost of calling `top` for every user."""
+        """The cost of loading the scorer, and of calling `top` for every user."""
 
     @abstractmethod
-    def top(self, tensor: Tensor, profiles: Profiles, n: int, allowed: np.ndarray) -> Ranking:
-        """Up to `n` unseen items for each user. `allowed` is a mask of items, or empty for all."""
+    def load(self, snapshot: Snapshot) -> L: ...
 
     @abstractmethod
-    def explain(self, tensor: Tensor, profile: Profiles, item: int) -> list[Signal]:
-        """The parts that add up to the score which `top` gives one user's item."""
+    def explain(self, scorer: L, profile: Profiles, items: np.ndarray) -> list[list[Reason]]:
+        """For each of the items, the parts that add up to the score which the scorer gives it for this one user."""
 
-    def scores(self, tensor: Tensor, profiles: Profiles) -> Iterator[np.ndarray]:
-        """Each user's float64 score of every item, NaN where it has none. Only if `scores_all_items`."""
-        raise NotImplementedError
+    def scorer(self, snapshot: Snapshot) -> L:
+        """What `load` gives, shared by all who read the snapshot."""
+        return snapshot.held((self.name, json.dumps(self.settings())), partial(self.load, snapshot))

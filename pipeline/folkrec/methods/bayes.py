@@ -2,46 +2,45 @@
 
 import numpy as np
 
+from folkrec.core.indexing import spans
 from folkrec.core.ranking import Ranking
 from folkrec.kernels.top import lookup, top_of
-from folkrec.methods.base import Signal, by_index
-from folkrec.store.cache import CACHE
+from folkrec.methods.base import Reason, by_index
 from folkrec.tensor.stored import Tensor
 
+_TAGS_AT_ONCE = 32  # bounds the memory, however many tags there are
 
-def item_terms(tensor: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """For each item, log p(i) of Eq. 6 and the log of Eq. 7's denominator. Only tagged posts count."""
 
-    def compute() -> np.ndarray:
+class Bayes:
+    """Items and tags come as (users, items) and (users, tags), padded with -1. Only tagged posts count."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
         posts = tensor.counts("item_tagged_posts")
-        prior = np.log(np.maximum(posts, 1e-9) / max(posts.sum(), 1))
-        return np.stack([prior, np.log(tensor.counts("item_assignments") + float(tensor.sizes.tags))])
+        self.prior = np.log(np.maximum(posts, 1e-9) / max(posts.sum(), 1))  # of Eq. 6
+        self.normaliser = np.log(tensor.counts("item_assignments") + float(tensor.sizes.tags))  # Eq. 7's denominator
 
-    prior, normaliser = CACHE.get((tensor.store.array("counts/item_assignments").key, "bayes"), compute)
-    return prior, normaliser
+    def rank(self, items: np.ndarray, tags: np.ndarray, exponents: np.ndarray, n: int) -> Ranking:
+        """The `n` likeliest of each user's `items`, given the user's `tags`."""
+        scores = self.prior[items]
+        for start, stop in spans(tags.shape[1], _TAGS_AT_ONCE):
+            some = np.ascontiguousarray(tags[:, start:stop])
+            scores += self.tag_terms(items, some, exponents[:, start:stop]).sum(axis=2)
+        return top_of(items, scores, n, self.tensor.precedence)
 
-
-def _tag_terms(tensor: Tensor, items: np.ndarray, tags: np.ndarray, exponents: np.ndarray) -> np.ndarray:
-    """exponent · log p(t | i), as (users, items, tags)."""
-    counts = lookup(tensor.transposes.item_tags.covering(items.ravel()), items, tags)
-    terms = np.log1p(counts, dtype=float) - item_terms(tensor)[1][items][:, :, None]
-    terms *= np.where(tags >= 0, exponents, 0)[:, None, :]
-    return terms
-
-
-def rank(tensor: Tensor, items: np.ndarray, tags: np.ndarray, exponents: np.ndarray, n: int) -> Ranking:
-    """The `n` likeliest of each user's `items`, given the user's `tags`. Both are padded with -1."""
-    scores = item_terms(tensor)[0][items]
-    for start in range(0, tags.shape[1], 32):  # bounds the memory, however many tags there are
-        some = np.ascontiguousarray(tags[:, start : start + 32])
-        scores += _tag_terms(tensor, items, some, exponents[:, start : start + 32]).sum(axis=2)
-    return top_of(items, scores, n, tensor.precedence())
+    def tag_terms(self, items: np.ndarray, tags: np.ndarray, exponents: np.ndarray) -> np.ndarray:
+        """exponent · log p(t | i), as (users, items, tags)."""
+        counts = lookup(self.tensor.transposes.item_tags.covering(items.ravel()), items, tags)
+        terms = np.log1p(counts, dtype=float) - self.normaliser[items][:, :, None]
+        terms *= np.where(tags >= 0, exponents, 0)[:, None, :]
+        return terms
 
 
-def explain(tensor: Tensor, item: int, tags: np.ndarray, exponents: np.ndarray) -> list[Signal]:
-    """A tag is credited with what it adds beyond the smoothing that every item gets."""
-    prior, normaliser = (float(terms[item]) for terms in item_terms(tensor))
-    used = tags[0] >= 0
-    terms = _tag_terms(tensor, np.array([[item]], np.int32), tags, exponents)[0, 0, used]
-    gains = terms + exponents[0, used] * normaliser
-    return [Signal("prior", prior), Signal("tag likelihood", float(terms.sum()), tags=by_index(tags[0, used], gains))]
+def bayes_reasons(bayes: Bayes, items: np.ndarray, tags: np.ndarray, exponents: np.ndarray) -> list[list[Reason]]:
+    """For one user. A tag is credited with what it adds beyond the smoothing that every item gets."""
+    used, found = tags[0] >= 0, []
+    for item, terms in zip(items, bayes.tag_terms(items[None], tags, exponents)[0][:, used], strict=True):
+        gains = terms + exponents[0, used] * bayes.normaliser[item]
+        likelihood = Reason("tag likelihood", float(terms.sum()), tags=by_index(tags[0, used], gains))
+        found.append([Reason("prior", float(bayes.prior[item])), likelihood])
+    return found

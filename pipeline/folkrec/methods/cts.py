@@ -5,6 +5,7 @@ This is our reading of Kim et al. 2010, the TRPR paper's matrix baseline, made w
 
 from collections.abc import Iterator
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -17,12 +18,18 @@ from folkrec.core.settings import Section
 from folkrec.core.sizes import Sizes
 from folkrec.kernels.products import row_product, top_products
 from folkrec.kernels.top import fill
-from folkrec.methods import bayes
-from folkrec.methods.base import Method, Signal, require_tags
+from folkrec.methods.base import Method, Reason, Scorer, require_tags
+from folkrec.methods.bayes import Bayes, bayes_reasons
 from folkrec.runtime.budget import Cost
 from folkrec.runtime.stage import Facts, Job, Stage
-from folkrec.store.scratch import Joined, Output, joined_matrix
+from folkrec.store.chunked import Matrix
+from folkrec.store.joined import Joined, joined_matrix
+from folkrec.store.pieces import Bulk, bulk_matrix
+from folkrec.store.snapshot import Snapshot
+from folkrec.store.specs import Spec, Specs, matrix_specs
 from folkrec.tensor.stored import Block, Tensor, block_bytes
+
+_MARGIN = 8  # candidates beyond the list's length, which let float64 settle what float32 could not
 
 
 class CtsSettings(Section):
@@ -32,101 +39,124 @@ class CtsSettings(Section):
     tags: int = Field(20, ge=1, le=1_000)
 
 
-class Cts(Method[CtsSettings]):
-    name = "cts"
-    section = CtsSettings
-    scores_all_items = True
+class CtsScorer(Scorer):
+    def __init__(self, snapshot: Snapshot, options: CtsSettings) -> None:
+        super().__init__(snapshot)
+        self.options, self.bayes = options, Bayes(self.tensor)
+        self.user_tags = snapshot.matrix("cts/user_tags")
+        self.user_scale = power(snapshot.array("cts/user_norm").read(), -1)
+        self.is_tagged = self.tensor.counts("item_tagged_posts") > 0
 
-    def stages(self, tensor: Stage, transposes: Stage) -> tuple[Stage, ...]:
-        return (Stage("cts", _build, _profile_cost, (tensor,)),)
-
-    def cost(self, sizes: Sizes) -> Cost:
-        return Cost(
-            task_bytes=48 * sizes.items + 16 * sizes.assignments + 2e5 * self.options.neighbours,
-            resident_bytes=24 * sizes.items,
-            reusable_bytes=32 * sizes.assignments,
-            core_seconds=2e-10 * sizes.users * sizes.assignments,
-        )
-
-    def top(self, tensor: Tensor, profiles: Profiles, n: int, allowed: np.ndarray) -> Ranking:
+    def top(self, profiles: Profiles, n: int, allowed: np.ndarray) -> Ranking:
         """The best items either carry one of the user's tags, or lead on the terms that no tag changes."""
-        tags, n_items = self._tags(tensor, profiles), tensor.sizes.items
-        votes, gains = self._evidence(tensor, tags)
-        allowed = (tensor.counts("item_tagged_posts") > 0) & (allowed if len(allowed) else True)
-        found = np.full((len(profiles), 2 * n + 8), -1, np.int32)
-        for count in np.unique(votes.lengths()[votes.lengths() > 0]):
-            rows, base = np.flatnonzero(votes.lengths() == count), self._base(tensor, count)
+        tags = self.voted_tags(profiles)
+        votes, gains = self._evidence(tags)
+        allowed = self.is_tagged & allowed if len(allowed) else self.is_tagged
+        found = np.full((len(profiles), 2 * n + _MARGIN), -1, np.int32)
+        for n_tags in np.unique(votes.lengths()[votes.lengths() > 0]):
+            rows, base = np.flatnonzero(votes.lengths() == n_tags), self._base(n_tags)
             seen = profiles.seen.select(rows)
-            bias = (base - base.max()).astype(np.float32)
-            # The margin of 8 lets float64 settle what float32 could not.
-            tagged = top_products(
+            carriers = top_products(
                 votes.select(rows),
                 gains,
-                n_items,
-                n + 8,
+                len(base),
+                n + _MARGIN,
                 excluded=seen,
                 allowed=allowed,
-                precedence=tensor.precedence(),
-                bias=bias,
+                precedence=self.tensor.precedence,
+                bias=(base - base.max()).astype(np.float32),
             )
-            order, leading = tensor.by_popularity(), np.full((len(rows), n), -1, np.int32)
-            order = order[allowed[order]]
-            wanted = min(n + int(seen.lengths().max()), len(order))
-            order = order[base[order] >= np.partition(base[order], -wanted)[-wanted]] if wanted else order
-            fill(leading, order[np.argsort(-base[order], kind="stable")], seen, n_items)
-            found[rows] = np.hstack([tagged.indices, leading])
-        return bayes.rank(tensor, distinct_in_rows(found), tags, np.ones(tags.shape), n)
+            found[rows] = np.hstack([carriers.indices, self._leaders(base, seen, n, allowed)])
+        return self.bayes.rank(distinct_in_rows(found), tags, np.ones(tags.shape), n)
 
-    def scores(self, tensor: Tensor, profiles: Profiles) -> Iterator[np.ndarray]:
-        votes, gains = self._evidence(tensor, self._tags(tensor, profiles))
-        unscored = tensor.counts("item_tagged_posts") == 0
-        for row, count in enumerate(votes.lengths()):
-            scores = row_product(votes, row, gains, len(unscored)) + self._base(tensor, count)
-            yield np.where(unscored | (count == 0), np.nan, scores)
+    def scores(self, profiles: Profiles) -> Iterator[np.ndarray]:
+        votes, gains = self._evidence(self.voted_tags(profiles))
+        for row, n_tags in enumerate(votes.lengths()):
+            scores = row_product(votes, row, gains, len(self.is_tagged)) + self._base(n_tags)
+            yield np.where(self.is_tagged & (n_tags > 0), scores, np.nan)
 
-    def explain(self, tensor: Tensor, profile: Profiles, item: int) -> list[Signal]:
-        tags = self._tags(tensor, profile)
-        return bayes.explain(tensor, item, tags, np.ones(tags.shape))
-
-    def _tags(self, tensor: Tensor, profiles: Profiles) -> np.ndarray:
+    def voted_tags(self, profiles: Profiles) -> np.ndarray:
         """The tags for which the nearest users vote, by similarity × count."""
-        own, sizes = profiles.user_tags.unit(), tensor.sizes
+        own, sizes = profiles.user_tags.unit(), self.tensor.sizes
         neighbours = top_products(
             own,
-            tensor.transposes.tag_users.covering(own.indices),
+            self.tensor.transposes.tag_users.covering(own.indices),
             sizes.users,
             self.options.neighbours,
             excluded=profiles.themselves(),
-            scale=power(tensor.store.array("cts/user_norm").whole(), -1),
+            scale=self.user_scale,
         ).as_csr()
-        their_tags = tensor.store.matrix("cts/user_tags").covering(neighbours.indices)
+        their_tags = self.user_tags.covering(neighbours.indices)
         return top_products(neighbours, their_tags, sizes.tags, self.options.tags).indices
 
-    def _evidence(self, tensor: Tensor, tags: np.ndarray) -> tuple[Csr, Csr]:
+    def _evidence(self, tags: np.ndarray) -> tuple[Csr, Csr]:
         """Two matrices whose product is Σ log(1 + n[i, t]) over each user's tags."""
         votes = Ranking(tags, np.ones(tags.shape)).as_csr()
         used, places = np.unique(votes.indices, return_inverse=True)
-        counts = tensor.transposes.tag_items.select(used)
+        counts = self.tensor.transposes.tag_items.select(used)
         return votes._replace(indices=places.astype(np.int32)), counts.with_values(np.log1p(counts.values))
 
-    def _base(self, tensor: Tensor, n_tags: int) -> np.ndarray:
-        prior, normaliser = bayes.item_terms(tensor)
-        return prior - n_tags * normaliser
+    def _base(self, n_tags: int) -> np.ndarray:
+        """Each item's score if it carries none of a user's tags."""
+        return self.bayes.prior - n_tags * self.bayes.normaliser
+
+    def _leaders(self, base: np.ndarray, seen: Csr, n: int, allowed: np.ndarray) -> np.ndarray:
+        """Each user's `n` unseen items with the highest `base`."""
+        order = self.tensor.by_popularity
+        order = order[allowed[order]]
+        if wanted := min(n + int(seen.lengths().max()), len(order)):
+            order = order[base[order] >= np.partition(base[order], -wanted)[-wanted]]
+        leaders = np.full((seen.n_rows, n), -1, np.int32)
+        fill(leaders, order[np.argsort(-base[order], kind="stable")], seen, len(base))
+        return leaders
+
+
+class Cts(Method[CtsSettings, CtsScorer]):
+    name = "cts"
+    section = CtsSettings
+    arrays: ClassVar[Specs] = {
+        **matrix_specs("cts/user_tags", "user", "tag", "items to which the user gave the tag"),
+        "cts/user_norm": Spec("user", "float32", "the length of the user's row of tag counts"),
+    }
+    scores_all_items = True
+
+    def stages(self, tensor: Stage, transposes: Stage) -> tuple[Stage, ...]:
+        return (self.stage(_build, _profile_cost, tensor, settings={}),)
+
+    def cost(self, sizes: Sizes) -> Cost:
+        return Cost(
+            task={
+                "a sum for each item": 48 * sizes.items,
+                "the voted tags' items": 16 * sizes.assignments,
+                "neighbours": 2e5 * self.options.neighbours,
+            },
+            resident={"Bayes' terms": 24 * sizes.items, "users' norms": 4 * sizes.users},
+            reusable={"tag counts in each order": 32 * sizes.assignments},
+            seconds={"voting": 2e-10 * sizes.users * sizes.assignments},
+        )
+
+    def load(self, snapshot: Snapshot) -> CtsScorer:
+        return CtsScorer(snapshot, self.options)
+
+    def explain(self, scorer: CtsScorer, profile: Profiles, items: np.ndarray) -> list[list[Reason]]:
+        tags = scorer.voted_tags(profile)
+        return bayes_reasons(scorer.bayes, items, tags, np.ones(tags.shape))
 
 
 def _profile_cost(sizes: Sizes) -> Cost:
     require_tags(sizes, "cts")
-    size = 8 * sizes.assignments
-    return Cost(block_bytes(sizes, 60), stored_bytes=size, scratch_bytes=size, core_seconds=6e-8 * sizes.assignments)
+    counts = {"tag counts": 8 * sizes.assignments}
+    seconds = {"counting": 6e-8 * sizes.assignments}
+    return Cost(task={"a block": block_bytes(sizes, 60)}, stored=counts, scratch=counts, seconds=seconds)
 
 
 def _build(job: Job) -> Facts:
-    tensor = Tensor(job.store)
-    pieces = job.map("profiles", partial(_tag_counts, tensor), tensor.blocks())
-    job.publish({"cts/user_tags": joined_matrix(pieces), "cts/user_norm": Joined(pieces, "norm")})
+    tensor = Tensor.of(job.snapshot)
+    counts, norms = zip(*job.map("profiles", partial(_tag_counts, tensor), tensor.blocks()), strict=True)
+    job.publish({"cts/user_tags": joined_matrix(counts), "cts/user_norm": Joined(norms)})
     return {}
 
 
-def _tag_counts(tensor: Tensor, block: Block) -> Output:
+def _tag_counts(tensor: Tensor, block: Block) -> tuple[Matrix, Bulk]:
     counts = tensor.block(block).user_tags
-    return Output({**counts._asdict(), "norm": counts.norms()})
+    return bulk_matrix(counts), Bulk(counts.norms())

@@ -1,86 +1,123 @@
 """Top-N lists: a method's ranking, filled up with popular items, and the stage that stores them for all users."""
 
-from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from folkrec.core.indexing import spans
 from folkrec.core.profiles import Profiles
 from folkrec.core.ranking import Ranking
+from folkrec.core.settings import Settings
 from folkrec.core.sizes import Sizes
-from folkrec.core.text import counted
+from folkrec.core.text import MIB, counted
 from folkrec.kernels.top import EVERYTHING, fill
+from folkrec.methods import registry
 from folkrec.methods.base import Method
-from folkrec.runtime.budget import MIB, Cost
+from folkrec.methods.registry import LISTS
+from folkrec.runtime import reuse
+from folkrec.runtime.budget import Cost
 from folkrec.runtime.stage import Facts, Job, Stage
-from folkrec.store.scratch import Joined, Output
-from folkrec.store.store import Store
+from folkrec.store.joined import Joined
+from folkrec.store.pieces import Bulk
+from folkrec.store.snapshot import Snapshot
+from folkrec.store.specs import Spec
 from folkrec.tensor.stored import Block, Tensor, block_bytes
 
-_ENTRIES_AT_ONCE = 1 << 17
+_ENTRIES_AT_ONCE = 1 << 17  # candidates that a scorer holds
+_BLOCK_USERS = 1024, 8192  # few enough to balance the load, and enough to share the work on popular items
+_BLOCK_ENTRIES = 1 << 20
+
+
+class _Lists(NamedTuple):
+    items: Bulk
+    scores: Bulk
+    filled: int  # users whose list needed the fallback
 
 
 def recommend(
-    method: Method | None, tensor: Tensor, profiles: Profiles, n: int, allowed: np.ndarray = EVERYTHING
+    method: Method, snapshot: Snapshot, profiles: Profiles, n: int, allowed: np.ndarray = EVERYTHING
 ) -> Ranking:
-    """Each user's list. Fallback entries, which are all that there is without a method, have a NaN score."""
-    n = min(n, tensor.sizes.items)
+    """Each user's list. Entries from the fallback have a NaN score."""
+    scorer = method.scorer(snapshot)
+    n = min(n, scorer.tensor.sizes.items)
     lists = Ranking.empty(len(profiles), n)
-    if method is not None:
-        step = max(_ENTRIES_AT_ONCE // max(n, method.pool() or 0), 1)
-        for start in range(0, len(profiles), step):
-            rows = np.arange(start, min(start + step, len(profiles)))
-            lists.put(rows, method.top(tensor, profiles.select(rows) if step < len(profiles) else profiles, n, allowed))
+    for span in spans(len(profiles), max(_ENTRIES_AT_ONCE // max(n, method.pool() or 0), 1)):
+        rows = np.arange(*span)
+        lists.put(rows, scorer.top(profiles.select(rows) if len(rows) < len(profiles) else profiles, n, allowed))
+    return _filled(lists, scorer.tensor, profiles, allowed)
+
+
+def fallback(tensor: Tensor, profiles: Profiles, n: int, allowed: np.ndarray) -> Ranking:
+    """The most posted unseen items, without scores."""
+    return _filled(Ranking.empty(len(profiles), min(n, tensor.sizes.items)), tensor, profiles, allowed)
+
+
+def _filled(lists: Ranking, tensor: Tensor, profiles: Profiles, allowed: np.ndarray) -> Ranking:
     if (lists.indices[:, -1] < 0).any():
-        order = tensor.by_popularity()
+        order = tensor.by_popularity
         fill(lists.indices, order[allowed[order]] if len(allowed) else order, profiles.seen, len(order))
     return lists
 
 
-def stage(method: Method, tensor: Stage, transposes: Stage, n: int, store: Store) -> Stage:
+def stage(method: Method, tensor: Stage, transposes: Stage, n: int, snapshot: Snapshot) -> Stage:
     """Longer lists that are already in the store serve as they are, unless they came from a wider pool."""
-    name = f"recommendations/{method.name}"
+    name = f"{LISTS}/{method.name}"
     needs = (tensor, transposes, *method.stages(tensor, transposes))
+    arrays = {
+        f"{name}/item": Spec(
+            "user rank", "int32", "the listed items, best first; -1 pads a short list", looked_up=True
+        ),
+        f"{name}/score": Spec("user rank", "float64", "their scores; NaN marks the fallback", looked_up=True),
+    }
 
     def of_length(n: int) -> Stage:
-        return Stage(name, partial(_build, method, n), partial(cost, method, n), needs, method.settings(), {"n": n})
+        work = partial(_build, method, n), partial(cost, method, n)
+        return method.stage(*work, *needs, name=name, arrays=arrays, adjustable={"n": n})
 
-    stored = store.stages[name].settings["n"] if store.has(name) else 0
-    if n < stored <= (method.pool() or stored) and of_length(stored).fingerprint == store.stages[name].fingerprint:
+    stored = snapshot.record(name).settings["n"] if snapshot.has(name) else 0
+    if n < stored <= (method.pool() or stored) and reuse.is_current(of_length(stored), snapshot):
         return of_length(stored)
     return of_length(n)
 
 
+def as_stored(name: str, snapshot: Snapshot) -> tuple[Method, Stage]:
+    """A method with the settings of its stored lists, and the stage with which this folkrec would make those."""
+    settings = snapshot.stages[f"{LISTS}/{name}"].settings
+    method = registry.load(name)(Settings(settings))
+    data = reuse.as_stored("tensor", snapshot), reuse.as_stored("transposes", snapshot)
+    return method, stage(method, *data, settings["n"], snapshot)
+
+
 def blocks(tensor: Tensor, n: int) -> list[Block]:
-    """Small enough to balance the load and bound the lists, large enough to share the work on popular items."""
-    users = min(max(tensor.sizes.users // 64, 1024), 8192)
-    return tensor.blocks(max_users=max(min(users, (1 << 20) // n), 1))
+    users = int(np.clip(tensor.sizes.users // 64, *_BLOCK_USERS))
+    return tensor.blocks(max_users=max(min(users, _BLOCK_ENTRIES // n), 1))
 
 
 def cost(method: Method, n: int, sizes: Sizes) -> Cost:
-    own, size = method.cost(sizes), 12 * sizes.users * min(n, sizes.items)
-    return replace(
-        own,
-        task_bytes=own.task_bytes + block_bytes(sizes, 50) + 8 * sizes.items + 24 * MIB,
-        resident_bytes=own.resident_bytes + 16 * sizes.items,
-        stored_bytes=size,
-        scratch_bytes=size,
-        core_seconds=own.core_seconds + 0.03 + 2e-8 * size,
+    entries = sizes.users * min(n, sizes.items)
+    return method.cost(sizes) + Cost(
+        task={"a block": block_bytes(sizes, 50), "the fallback": 8 * sizes.items, "its lists": 24 * MIB},
+        resident={"items by popularity": 16 * sizes.items},
+        stored={"lists": 12 * entries},
+        scratch={"lists": 12 * entries},
+        seconds={"start": 0.03, "storing": 2.4e-7 * entries},
     )
 
 
 def _build(method: Method, n: int, job: Job) -> Facts:
-    tensor = Tensor(job.store)
-    pieces = job.map("lists", partial(_block_lists, method, tensor, n), blocks(tensor, min(n, tensor.sizes.items)))
-    job.publish({f"recommendations/{method.name}/{name}": Joined(pieces, name) for name in ("item", "score")})
+    tensor = Tensor.of(job.snapshot)
+    parts = job.map("lists", partial(_block_lists, method, tensor, n), blocks(tensor, min(n, tensor.sizes.items)))
+    items, scores = Joined(part.items for part in parts), Joined(part.scores for part in parts)
+    job.publish({f"{job.stage.name}/item": items, f"{job.stage.name}/score": scores})
     notes = []
     if widened := n > (method.pool() or n):
         notes.append(f"{method.name}: the candidate pool widened from {method.pool()} to {n} for lists this long.")
-    if filled := sum(piece["filled"] for piece in pieces):
+    if filled := sum(part.filled for part in parts):
         notes.append(f"{method.name}: popular items fill up the lists of {counted(filled, 'user')}.")
     return {"notes": notes, "widened": widened}
 
 
-def _block_lists(method: Method, tensor: Tensor, n: int, block: Block) -> Output:
-    items, scores = recommend(method, tensor, tensor.block(block), n)
-    return Output({"item": items, "score": scores}, {"filled": ((items >= 0) & np.isnan(scores)).any(axis=1).sum()})
+def _block_lists(method: Method, tensor: Tensor, n: int, block: Block) -> _Lists:
+    items, scores = recommend(method, tensor.snapshot, tensor.block(block), n)
+    return _Lists(Bulk(items), Bulk(scores), int(((items >= 0) & np.isnan(scores)).any(axis=1).sum()))

@@ -4,37 +4,80 @@ A block of data reads only the rows that it touches and returns sums for only th
 stripe by stripe in a fixed order. The client sees nothing but rank × rank Gram matrices.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from folkrec.core.csr import Csr
 from folkrec.core.errors import FolkrecError
+from folkrec.core.indexing import spans
 from folkrec.kernels.products import compacted, gram_times_dense
 from folkrec.kernels.tucker import add_rows
 from folkrec.runtime.stage import Job
-from folkrec.store.scratch import Joined, Output, Piece
+from folkrec.store.chunked import Matrix
+from folkrec.store.joined import Joined
+from folkrec.store.pieces import Bulk, bulk_matrix
 
 _STRIPE_BYTES = 4 << 20
 _SHIFT = 1e-4  # of the old basis, added to a step so that it keeps full rank where the data has less
 
 
+class Stripe(NamedTuple):
+    rows: Bulk
+    gram: np.ndarray | None = None
+    cross: np.ndarray | None = None  # with the stripe of the basis that it was stepped from
+
+
 @dataclass(frozen=True)
 class Tall:
-    stripes: list[Piece]
+    stripes: list[Stripe]
 
     @property
     def rows(self) -> Joined:
-        return Joined(self.stripes, "rows")
+        return Joined(stripe.rows for stripe in self.stripes)
 
-    def total(self, name: str) -> np.ndarray:
-        """The sum of a small matrix over the stripes' summaries."""
-        found = np.sum([stripe[name] for stripe in self.stripes], axis=0, dtype=float)
-        if not np.isfinite(found).all():
-            raise FolkrecError("The factors are no longer finite. Try a lower rank or another --seed.")
-        return found
+    @property
+    def gram(self) -> np.ndarray:
+        return total(stripe.gram for stripe in self.stripes)
+
+    @property
+    def cross(self) -> np.ndarray:
+        return total(stripe.cross for stripe in self.stripes)
+
+
+class PartialSums(NamedTuple):
+    """A block's contribution to some rows of a tall matrix."""
+
+    touched: Bulk  # the rows, ascending
+    sums: Bulk
+    cuts: np.ndarray  # where each stripe's rows start among them
+
+    @classmethod
+    def of(cls, like: Joined, touched: np.ndarray, sums: np.ndarray) -> "PartialSums":
+        return cls(Bulk(touched), Bulk(sums), np.searchsorted(touched, like.borders))
+
+
+class Fibres(NamedTuple):
+    """Some rows of a sparse matrix, as `leading_vectors` takes them."""
+
+    rows: Matrix  # with only the columns that they touch
+    touched: Bulk
+
+    @classmethod
+    def of(cls, matrix: Csr, n_columns: int) -> "Fibres":
+        touched, places = compacted(matrix.indices, n_columns)
+        return cls(bulk_matrix(matrix._replace(indices=places)), Bulk(touched))
+
+
+def total(parts: Iterable[Any]) -> np.ndarray:
+    """The sum of small matrices."""
+    found = np.sum(list(parts), axis=0, dtype=float)
+    if not np.isfinite(found).all():
+        raise FolkrecError("The factors are no longer finite. Try a lower rank or another --seed.")
+    return found
 
 
 def gram(left: np.ndarray, right: np.ndarray | None = None) -> np.ndarray:
@@ -50,45 +93,33 @@ def inverse_root(square: np.ndarray, cutoff: float = 1e-13) -> np.ndarray:
 
 
 def random_tall(job: Job, step: str, n_rows: int, width: int, seed: Sequence[int]) -> Tall:
-    """Gaussian rows. Each stripe's summary has its "gram"."""
+    """Gaussian rows, with their Gram matrix."""
     length = max(_STRIPE_BYTES // (4 * width), 1)
-    spans = [(start, min(length, n_rows - start)) for start in range(0, n_rows, length)]
-    return Tall(job.map(step, partial(_random_stripe, width, seed), spans))
+    return Tall(job.map(step, partial(_random_stripe, width, seed), spans(n_rows, length)))
 
 
 def random_basis(job: Job, step: str, n_rows: int, width: int, seed: Sequence[int]) -> Tall:
     start = random_tall(job, step, n_rows, width, seed)
-    return combined(job, f"{step} basis", [(start, inverse_root(start.total("gram")))])
+    return combined(job, f"{step} basis", [(start, inverse_root(start.gram))])
 
 
-def partial_sums(like: Joined, touched: np.ndarray, sums: np.ndarray, **summary: np.ndarray) -> Output:
-    """A block's contribution to the ascending rows `touched` of a matrix striped as `like` is."""
-    return Output({"touched": touched, "sums": sums}, {"cuts": np.searchsorted(touched, like.borders), **summary})
-
-
-def summed(job: Job, step: str, partials: Sequence[Piece], old: Tall) -> Tall:
-    """The total of the `partial_sums`. Its summaries have its "gram", and its "cross" product with `old`."""
-    bare, borders = [piece.bare() for piece in partials], old.rows.borders
-    tasks = [
-        (
-            stripe.bare(),
-            borders[k],
-            [(piece, *full["cuts"][k : k + 2]) for piece, full in zip(bare, partials, strict=True)],
-        )
-        for k, stripe in enumerate(old.stripes)
-    ]
-    total = Tall(job.map(step, _summed_stripe, tasks))
+def summed(job: Job, step: str, partials: Sequence[PartialSums], old: Tall) -> Tall:
+    """The total of the blocks' sums, with its Gram matrix and its cross product with `old`."""
+    tasks = []
+    for k, (stripe, first_row) in enumerate(zip(old.stripes, old.rows.borders.tolist(), strict=False)):
+        parts = [(own.touched, own.sums, int(own.cuts[k]), int(own.cuts[k + 1])) for own in partials]
+        tasks.append((stripe.rows, first_row, parts))
+    found = Tall(job.map(step, _summed_stripe, tasks))
     job.discard(partials)
-    return total
+    return found
 
 
 def combined(job: Job, step: str, terms: Sequence[tuple[Tall, np.ndarray]]) -> Tall:
     """The sum of ``tall @ matrix`` over the terms, whose talls are used up."""
     talls, matrices = zip(*terms, strict=True)
-    stripes = zip(*([stripe.bare() for stripe in tall.stripes] for tall in talls), strict=True)
+    stripes = zip(*([stripe.rows for stripe in tall.stripes] for tall in talls), strict=True)
     result = Tall(job.map(step, partial(_combined_stripe, matrices), stripes))
-    for tall in talls:
-        job.discard(tall.stripes)
+    job.discard([tall.stripes for tall in talls])
     return result
 
 
@@ -107,23 +138,17 @@ def step_weights(square: np.ndarray, cross: np.ndarray, momentum: float) -> np.n
     return weights
 
 
-def stepped(job: Job, step: str, partials: Sequence[Piece], old: Tall, momentum: float = 0) -> Tall:
-    """The next orthonormal basis, from the blocks' `partial_sums`."""
-    total = summed(job, f"{step} sums", partials, old)
-    weights = np.split(step_weights(total.total("gram"), total.total("cross"), momentum), 2)
-    return combined(job, f"{step} basis", [(total, weights[0]), (old, weights[1])])
-
-
-def fibres(matrix: Csr, n_columns: int) -> Output:
-    """Some rows of a sparse matrix, as `leading_vectors` takes them."""
-    touched, places = compacted(matrix.indices, n_columns)
-    return Output({**matrix._replace(indices=places)._asdict(), "touched": touched})
+def stepped(job: Job, step: str, partials: Sequence[PartialSums], old: Tall, momentum: float = 0) -> Tall:
+    """The next orthonormal basis, from the blocks' sums."""
+    result = summed(job, f"{step} sums", partials, old)
+    of_result, of_old = np.split(step_weights(result.gram, result.cross, momentum), 2)
+    return combined(job, f"{step} basis", [(result, of_result), (old, of_old)])
 
 
 def leading_vectors(
-    job: Job, step: str, blocks: Sequence[Piece], basis: Tall, rank: int, done: Callable[[int, float], bool]
+    job: Job, step: str, blocks: Sequence[Fibres], basis: Tall, rank: int, done: Callable[[int, float], bool]
 ) -> tuple[Tall, np.ndarray]:
-    """The `rank` leading right singular vectors of the matrix whose `fibres` are in `blocks`, and their σ².
+    """The `rank` leading right singular vectors of the matrix whose rows are in `blocks`, and their σ².
 
     Subspace iteration from `basis`, which should be somewhat wider than `rank`. It ends when `done` says so,
     given the number of passes and the last one's relative gain in Σσ².
@@ -132,40 +157,39 @@ def leading_vectors(
     while True:
         passes += 1
         name = f"{step} pass {passes}"
-        total = summed(job, f"{name} sums", job.map(name, partial(_gram_product, basis.rows), blocks), basis)
-        square, cross = total.total("gram"), total.total("cross")
-        weights = step_weights(square, cross, 0)
-        values, vectors = np.linalg.eigh(square)
+        result = summed(job, f"{name} sums", job.map(name, partial(_gram_product, basis.rows), blocks), basis)
+        weights = step_weights(result.gram, result.cross, 0)
+        values, vectors = np.linalg.eigh(result.gram)
         values = np.sqrt(np.maximum(values[::-1][:rank], 0))
         last = done(passes, 1 - captured / max(values.sum(), 1e-30))
         weights = weights @ vectors[:, ::-1][:, :rank] if last else weights
-        basis = combined(job, f"{name} basis", list(zip((total, basis), np.split(weights, 2), strict=True)))
+        basis = combined(job, f"{name} basis", list(zip((result, basis), np.split(weights, 2), strict=True)))
         if last:
             return basis, values
         captured = values.sum()
 
 
-def _random_stripe(width: int, seed: Sequence[int], span: tuple[int, int]) -> Output:
-    rows = np.random.default_rng([*seed, span[0]]).standard_normal((span[1], width), np.float32)
-    return Output({"rows": rows}, {"gram": gram(rows)})
+def _random_stripe(width: int, seed: Sequence[int], span: tuple[int, int]) -> Stripe:
+    start, stop = span
+    rows = np.random.default_rng([*seed, start]).standard_normal((stop - start, width), np.float32)
+    return Stripe(Bulk(rows), gram(rows))
 
 
-def _summed_stripe(task: tuple[Piece, int, list[tuple[Piece, int, int]]]) -> Output:
-    stripe, first_row, parts = task
-    old = stripe.read("rows")
-    total = np.zeros(old.shape, np.float32)
-    for piece, start, stop in parts:
+def _summed_stripe(task: tuple[Bulk, int, list[tuple[Bulk, Bulk, int, int]]]) -> Stripe:
+    old, first_row, parts = task
+    rows = np.zeros(old.shape, np.float32)
+    for touched, sums, start, stop in parts:
         if stop > start:
-            add_rows(total, piece.read("touched", start, stop) - np.int32(first_row), piece.read("sums", start, stop))
-    wide = total.astype(float)
-    return Output({"rows": total}, {"gram": wide.T @ wide, "cross": wide.T @ old.astype(float)})
+            add_rows(rows, touched.read(start, stop) - np.int32(first_row), sums.read(start, stop))
+    wide = rows.astype(float)
+    return Stripe(Bulk(rows), wide.T @ wide, wide.T @ old.read().astype(float))
 
 
-def _combined_stripe(matrices: Sequence[np.ndarray], stripes: Sequence[Piece]) -> Output:
-    rows = sum(stripe.read("rows").astype(float) @ matrix for stripe, matrix in zip(stripes, matrices, strict=True))
-    return Output({"rows": np.asarray(rows, np.float32)})
+def _combined_stripe(matrices: Sequence[np.ndarray], stripes: Sequence[Bulk]) -> Stripe:
+    rows = sum(stripe.read().astype(float) @ matrix for stripe, matrix in zip(stripes, matrices, strict=True))
+    return Stripe(Bulk(np.asarray(rows, np.float32)))
 
 
-def _gram_product(basis: Joined, block: Piece) -> Output:
-    touched = block.read("touched")
-    return partial_sums(basis, touched, gram_times_dense(block.csr(), basis.gather(touched)))
+def _gram_product(basis: Joined, block: Fibres) -> PartialSums:
+    touched = block.touched.read()
+    return PartialSums.of(basis, touched, gram_times_dense(block.rows.read(), basis.gather(touched)))

@@ -1,6 +1,7 @@
 """`export`: every user's list, streamed to one file."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, Unpack
 
@@ -9,16 +10,22 @@ import pyarrow as pa
 
 from folkrec.core import arrow
 from folkrec.core.arguments import PathLike, listed
+from folkrec.core.indexing import spans
 from folkrec.core.ranking import Ranking
 from folkrec.core.text import counted
-from folkrec.files.outputs import check_writable, mark_of
+from folkrec.files.inputs import named_file
+from folkrec.files.marks import mark_of
+from folkrec.files.outputs import Output
 from folkrec.files.tabular import format_of, write_table
 from folkrec.query.filters import Filters, allowed_items
-from folkrec.query.lists import Lists, stored_methods
+from folkrec.query.lists import Lists, started_methods
+from folkrec.runtime import budget
+from folkrec.runtime.budget import Cost
 from folkrec.runtime.progress import Reporter
-from folkrec.store.objects import resolve
-from folkrec.store.store import Store
-from folkrec.tensor.stored import Tensor
+from folkrec.store.cache import QUERY_BYTES
+from folkrec.store.snapshot import Snapshot
+from folkrec.tensor.labels import id_column
+from folkrec.tensor.stored import BATCH_BYTES, Tensor
 
 _COLUMNS = {
     "user": pa.string(),
@@ -29,6 +36,8 @@ _COLUMNS = {
     "method": pa.string(),
 }
 _ROWS_AT_ONCE = 1 << 18
+_BLOCKS_PER_CORE = 4  # of lists that are computed before any is written
+_WRITING = Cost(task={"a batch as strings, columns and lines": 6 * BATCH_BYTES}, reusable={"ids": QUERY_BYTES})
 
 
 def export(
@@ -50,21 +59,41 @@ def export(
     Returns ``rows``, ``escaped_cells`` and ``notes``.
     """
     format_of(file)
-    tensor, reporter = Tensor(Store.open(store)), Reporter(quiet=quiet)
-    allowed = allowed_items(tensor, filters, reporter)
-    inputs = [mark for record in tensor.store.stages.values() for mark in record.facts.get("inputs", ())]
-    inputs += [mark_of(resolve(path)) for path in (filters.get("allow_file"), filters.get("deny_file")) if path]
-    check_writable(file, "export", inputs=inputs, force=force)
-    names = dict.fromkeys(listed(method) or stored_methods(tensor.store) or [None])
-    chosen = [Lists.of(tensor, name, n, allowed, reporter) for name in names]
-    schema = pa.schema(_COLUMNS | ({"item_name": pa.string()} if tensor.store.holds("names/item") else {}))
+    tensor, reporter = Tensor.of(Snapshot.open(store)), Reporter(quiet=quiet)
+    try:
+        allowed = allowed_items(tensor, filters, reporter)
+        inputs = [mark for record in tensor.snapshot.stages.values() for mark in record.facts.get("inputs", ())]
+        lists_of_items = filter(None, (filters.get("allow_file"), filters.get("deny_file")))
+        inputs += [mark_of(named_file(os.fspath(path))) for path in lists_of_items]
+        output = Output(file, "export", inputs, force, reporter.note)
+        names = dict.fromkeys(listed(method) or _default_methods(tensor.snapshot) or [None])
+        chosen = [Lists.of(tensor, name, n, allowed, reporter) for name in names]
+        return write_lists(output, chosen, raw=raw, workers=workers, memory=memory, reporter=reporter)
+    finally:
+        tensor.snapshot.cache.clear()
+
+
+def write_lists(
+    output: Output,
+    chosen: Sequence[Lists],
+    *,
+    raw: bool,
+    workers: int | None,
+    memory: str | int | None,
+    reporter: Reporter,
+) -> dict[str, Any]:
+    has_names = chosen[0].tensor.snapshot.holds("names/item")
+    schema = pa.schema(_COLUMNS | ({"item_name": pa.string()} if has_names else {}))
     tables = (
-        _table(lists, users, ranking, schema)
+        table
         for lists in chosen
-        for users, ranking in (_stored(lists) if lists.is_stored else _computed(lists, workers, memory, reporter))
+        for users, ranking in (
+            _stored(lists, memory) if lists.is_stored else _computed(lists, workers, memory, reporter)
+        )
+        for table in _tables(lists, users, ranking, schema)
     )
-    written = write_table(file, schema, tables, "export", raw=raw)
-    reporter.say(f"Wrote {counted(written.rows, 'row')} to {file}")
+    written = write_table(output, schema, tables, raw=raw)
+    reporter.say(f"Wrote {counted(written.rows, 'row')} to {output.target}")
     if written.escaped_cells:
         reporter.note(
             f"{counted(written.escaped_cells, 'cell')} got a leading apostrophe, lest a spreadsheet run them as "
@@ -73,11 +102,17 @@ def export(
     return {"rows": written.rows, "escaped_cells": written.escaped_cells, "notes": reporter.notes}
 
 
-def _stored(lists: Lists) -> Iterator[tuple[np.ndarray, Ranking]]:
-    count, step = lists.tensor.sizes.users, max(_ROWS_AT_ONCE // lists.n, 1)
-    for start in range(0, count, step):
-        users = np.arange(start, min(start + step, count))
-        yield users, lists.for_users(users)
+def _default_methods(snapshot: Snapshot) -> list[str]:
+    """Those of the finished runs, or else of the first. If one of them is unfinished, the export fails."""
+    started = started_methods(snapshot)
+    return [name for name in started if name in snapshot.manifest.request.get("n", ())] or started
+
+
+def _stored(lists: Lists, memory: str | int | None) -> Iterator[tuple[np.ndarray, Ranking]]:
+    share = budget.share("export", _WRITING, budget.budget_of(memory), threads=1)
+    lists.tensor.snapshot.cache.resize(share.cache_bytes)
+    for span in spans(lists.tensor.sizes.users, max(_ROWS_AT_ONCE // lists.n, 1)):
+        yield np.arange(*span), lists.for_users(np.arange(*span))
 
 
 def _computed(
@@ -85,36 +120,30 @@ def _computed(
 ) -> Iterator[tuple[np.ndarray, Ranking]]:
     """A few blocks at a time, so that the lists are never all in memory."""
     from folkrec.methods.lists import blocks, cost
-    from folkrec.runtime.executor import executing
+    from folkrec.runtime.compute import executing
 
     groups = [np.arange(*block) for block in blocks(lists.tensor, lists.n)]
     with executing(None, workers, memory) as executor, reporter.track(f"{lists.name}: lists", len(groups)) as advance:
-        share = executor.share("export", cost(lists.method, lists.n, lists.tensor.sizes))
-        for start in range(0, len(groups), 4 * executor.cores):
-            wave = groups[start : start + 4 * executor.cores]
-            yield from zip(
-                wave, executor.run([partial(lists.for_users, users) for users in wave], share, advance), strict=True
-            )
+        share = executor.share("export", cost(lists.method, lists.n, lists.tensor.sizes) + _WRITING)
+        lists.tensor.snapshot.cache.resize(share.cache_bytes)
+        for start, stop in spans(len(groups), _BLOCKS_PER_CORE * executor.cores):
+            tasks = [partial(lists.for_users, users) for users in groups[start:stop]]
+            yield from zip(groups[start:stop], executor.run(tasks, share, advance), strict=True)
 
 
-def _table(lists: Lists, users: np.ndarray, ranking: Ranking, schema: pa.Schema) -> pa.Table:
-    tensor = lists.tensor
+def _tables(lists: Lists, users: np.ndarray, ranking: Ranking, schema: pa.Schema) -> Iterator[pa.Table]:
     owners, ranks = np.nonzero(ranking.indices >= 0)
-    items, places = np.unique(ranking.indices[owners, ranks], return_inverse=True)
-    scores = ranking.scores[owners, ranks]
-    scored = ~np.isnan(scores)
-
-    def column(texts: Iterable[str], rows: np.ndarray, present: np.ndarray | None = None) -> pa.Array:
-        return arrow.from_texts(texts).take(arrow.from_numbers(rows.astype(np.int32), present))
-
-    columns = [
-        column(tensor.ids("user", users), owners),
-        arrow.from_numbers(ranks.astype(np.int32) + 1),
-        column(tensor.ids("item", items), places),
-        arrow.from_numbers(scores, scored),
-        column(("fallback", "model"), scored),
-        column([lists.name], np.zeros_like(owners)),
-    ]
-    if (names := tensor.names("item", items)) is not None:
-        columns.append(column(names, places, (names != "")[places]))
-    return pa.Table.from_arrays(columns, schema=schema)
+    users, items, scores = users[owners], ranking.indices[owners, ranks], ranking.scores[owners, ranks]
+    for rows in lists.tensor.text_batches(user=users, item=items):
+        scored = ~np.isnan(scores[rows])
+        columns = [
+            id_column(lists.tensor, "ids/user", users[rows]),
+            arrow.from_numbers(ranks[rows].astype(np.int32) + 1),
+            id_column(lists.tensor, "ids/item", items[rows]),
+            arrow.from_numbers(scores[rows], scored),
+            arrow.from_texts(("fallback", "model")).take(arrow.from_numbers(scored.astype(np.int8))),
+            pa.repeat(arrow.text(lists.name), len(scored)),
+        ]
+        if "item_name" in schema.names:
+            columns.append(id_column(lists.tensor, "names/item", items[rows]))
+        yield pa.Table.from_arrays(columns, schema=schema)

@@ -1,5 +1,7 @@
 """`inspect`: what a store holds, whether it is sound, and a look at one user."""
 
+import copy
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -7,12 +9,14 @@ import numpy as np
 from folkrec.core.arguments import PathLike
 from folkrec.core.errors import InputError
 from folkrec.core.indexing import falling_order
+from folkrec.core.sizes import AXES
 from folkrec.methods.lowrank.factors import Factors
 from folkrec.query import naming
+from folkrec.query.handles import snapshot_of
 from folkrec.query.recommending import Row
 from folkrec.runtime.progress import Reporter
-from folkrec.store.schema import FORMAT, spec
-from folkrec.store.store import Store
+from folkrec.store import commits
+from folkrec.store.snapshot import Snapshot
 from folkrec.tensor.stored import Tensor
 
 _MODELS = ("hooi", "hosvd", "cp")
@@ -33,59 +37,63 @@ def inspect(
     slice
         Adds ``slice``: cells of the reconstruction, for index ranges of users, items and tags like ``0,0:5,0:8``.
     """
-    opened = Store.open(store)
+    snapshot = Snapshot.open(store) if verify else snapshot_of(store)
     stages = {
-        name: {key: value for key, value in vars(record).items() if key != "arrays"}
-        for name, record in opened.stages.items()
-    }
-    sizes: dict[str, int] = {}
-    for key, size in opened.objects.sizes().items():
-        path = key.split("/c/")[0].removesuffix("/zarr.json")
-        sizes[path] = sizes.get(path, 0) + size
-    arrays = {
-        path: {
-            **layout,
-            "dtype": spec(path).dtype,
-            "dimensions": spec(path).dimensions.split(),
-            "bytes": sizes.get(path, 0),
-            "stage": name,
-        }
-        for name, record in opened.stages.items()
-        for path, layout in record.arrays.items()
+        name: {key: copy.deepcopy(value) for key, value in vars(record).items() if key not in ("arrays", "claims")}
+        for name, record in snapshot.stages.items()
     }
     found = {
-        "store": opened.location,
-        "format": FORMAT,
-        "complete": bool(stages) and all(map(opened.has, stages)),
-        "counts": counts(opened) if opened.has("tensor") else None,
+        "store": snapshot.location,
+        "format": snapshot.manifest.format,
+        "complete": snapshot.is_complete(),
+        "counts": Tensor.of(snapshot).sizes.counts() if snapshot.has("tensor") else None,
         "stages": stages,
-        "arrays": arrays,
+        "arrays": _arrays(snapshot),
     }
     if verify:
-        from folkrec.runtime.executor import executing
-        from folkrec.runtime.pipeline import find_damage
-
-        with executing() as executor:
-            damage = find_damage(opened, filter(opened.has, stages), executor, Reporter(quiet=quiet))
-        found["damaged"] = sorted(file for files in damage.values() for file in files)
+        found["damaged"] = _damage(snapshot, Reporter(quiet=quiet))
     if user is not None:
-        found["user"] = _user(Tensor(opened), user)
+        found["user"] = _user(Tensor.of(snapshot), user)
     if slice is not None:
-        found["slice"] = _cells(Tensor(opened), slice)
+        found["slice"] = _cells(Tensor.of(snapshot), slice)
     return found
 
 
-def counts(store: Store) -> dict[str, int]:
-    sizes = Tensor(store).sizes
-    return {name: getattr(sizes, name) for name in ("users", "items", "tags", "posts", "assignments")}
+def _arrays(snapshot: Snapshot) -> dict[str, Any]:
+    sizes: dict[str, int] = {}
+    for key, size in snapshot.objects.sizes().items():
+        path = key.split("/c/")[0].removesuffix("/zarr.json")
+        sizes[path] = sizes.get(path, 0) + size
+    return {
+        path: {
+            "shape": list(layout.shape),
+            "chunks": list(layout.chunks),
+            "dtype": layout.dtype,
+            "dimensions": list(layout.dimensions),
+            "bytes": sizes.get(path, 0),
+            "stage": name,
+        }
+        for name, record in snapshot.stages.items()
+        for path, layout in record.arrays.items()
+    }
 
 
-def model_in(store: Store, name: str | None = None) -> Factors:
+def _damage(snapshot: Snapshot, reporter: Reporter) -> list[str]:
+    from folkrec.runtime.audit import audit
+    from folkrec.runtime.compute import executing
+
+    documents = commits.faulty_documents(snapshot.objects, snapshot.manifest)
+    with executing() as executor:
+        faults = audit(snapshot, snapshot.stages, executor, reporter).faults
+    return sorted([*documents, *chain.from_iterable(faults.values())])
+
+
+def model_in(snapshot: Snapshot, name: str | None = None) -> Factors:
     """The named decomposition, or else the first that the store has."""
     for candidate in [name] if name else _MODELS:
-        if store.has(candidate):
-            return Factors(store, candidate)
-    raise InputError(f"{store.location} has no {name or 'tensor'} model. Run it with --method trpr, max or cp.")
+        if snapshot.has(candidate):
+            return Factors(snapshot, candidate)
+    raise InputError(f"{snapshot.location} has no {name or 'tensor'} model. Run it with --method trpr, max or cp.")
 
 
 def _scored(tensor: Tensor, axis: str, indices: np.ndarray, values: np.ndarray, key: str) -> list[Row]:
@@ -99,7 +107,7 @@ def _user(tensor: Tensor, user: Any) -> dict[str, Any]:
     tags, order = profile.user_tags, falling_order(profile.user_tags.values)
 
     def stored(axis: str, path: str) -> list[Row]:
-        indices, scores = (tensor.store.array(path + end).gather(index)[0] for end in ("s", "_scores"))
+        indices, scores = (tensor.snapshot.array(path + end).gather(index)[0] for end in ("s", "_scores"))
         return _scored(tensor, axis, indices, scores, "score")
 
     models = {
@@ -108,7 +116,7 @@ def _user(tensor: Tensor, user: Any) -> dict[str, Any]:
             "tag_preferences": stored("tag", f"{model}/tag_preference"),
         }
         for model in _MODELS
-        if tensor.store.has(f"{model}/candidates")
+        if tensor.snapshot.has(f"{model}/candidates")
     }
     return {
         "id": tensor.ids("user", index)[0],
@@ -120,17 +128,15 @@ def _user(tensor: Tensor, user: Any) -> dict[str, Any]:
 
 
 def _cells(tensor: Tensor, ranges: str) -> dict[str, Any]:
-    factors, axes, indices = model_in(tensor.store), ("user", "item", "tag"), []
+    factors, indices = model_in(tensor.snapshot), []
     try:
-        for axis, text in zip(axes, ranges.split(","), strict=True):
-            everything, ends = (
-                range(getattr(tensor.sizes, f"{axis}s")),
-                [int(end) if end.strip() else None for end in text.split(":")],
-            )
+        for axis, text in zip(AXES, ranges.split(","), strict=True):
+            everything = range(tensor.sizes.along(axis))
+            ends = [int(end) if end.strip() else None for end in text.split(":")]
             indices.append(np.array(everything[slice(*ends)] if len(ends) > 1 else [everything[int(text)]], np.int64))
     except (ValueError, IndexError, TypeError):
         raise InputError(f"--slice {ranges}: give index ranges of users, items and tags, like 0,0:5,0:8.") from None
     if not 0 < np.prod([float(len(chosen)) for chosen in indices]) <= _MAX_CELLS:
         raise InputError(f"--slice {ranges}: choose from 1 to {_MAX_CELLS:,} cells. folkrec.open() reads any number.")
-    labels = {f"{axis}s": tensor.ids(axis, chosen).tolist() for axis, chosen in zip(axes, indices, strict=True)}
+    labels = {f"{axis}s": tensor.ids(axis, chosen).tolist() for axis, chosen in zip(AXES, indices, strict=True)}
     return {"model": factors.name, **labels, "cells": factors.cells(*indices).tolist()}

@@ -1,30 +1,34 @@
-"""One method's lists in a store: read where they are stored, and computed where they are not."""
+"""One method's lists in a snapshot: read where they are stored, and computed where they are not."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from folkrec import methods
 from folkrec.core.arguments import list_length
 from folkrec.core.errors import InputError
 from folkrec.core.profiles import Profiles
 from folkrec.core.ranking import Ranking
+from folkrec.methods.registry import LISTS
 from folkrec.runtime.progress import Reporter
-from folkrec.store.store import Store
+from folkrec.store.arrays import Array
+from folkrec.store.snapshot import Snapshot
 from folkrec.tensor.stored import Tensor
 
 if TYPE_CHECKING:
     from folkrec.methods.base import Method
 
-_PREFIX = "recommendations/"
+
+def started_methods(snapshot: Snapshot) -> list[str]:
+    """The methods that have lists or will, the latest run's first and the unfinished last."""
+    names = [name.removeprefix(f"{LISTS}/") for name in snapshot.stages if name.startswith(f"{LISTS}/")]
+    latest = snapshot.manifest.request.get("method")
+    return sorted(names, key=lambda name: (name != latest, not snapshot.has(f"{LISTS}/{name}")))
 
 
-def stored_methods(store: Store) -> list[str]:
-    """The methods whose lists are complete, the latest run's first."""
-    names = [name.removeprefix(_PREFIX) for name in store.stages if name.startswith(_PREFIX) and store.has(name)]
-    return sorted(names, key=lambda name: name != store.request.get("method"))
+def stored_methods(snapshot: Snapshot) -> list[str]:
+    """Those of them that are complete."""
+    return [name for name in started_methods(snapshot) if snapshot.has(f"{LISTS}/{name}")]
 
 
 @dataclass(frozen=True)
@@ -37,14 +41,14 @@ class Lists:
     @classmethod
     def of(cls, tensor: Tensor, name: str | None, n: int | None, allowed: np.ndarray, reporter: Reporter) -> "Lists":
         """By default, the method and length of the latest run."""
-        store, held = tensor.store, stored_methods(tensor.store)
-        started = [stage.removeprefix(_PREFIX) for stage in store.stages if stage.startswith(_PREFIX)]
-        name = name or next(iter([*(m for m in started if m == store.request.get("method")), *held, *started]), None)
-        if name not in started:
+        snapshot, started = tensor.snapshot, started_methods(tensor.snapshot)
+        name = name or next(iter(started), None)
+        if name is None or name not in started:
+            held = stored_methods(snapshot)
             remedy = f"It has {', '.join(held)}." if held else "`folkrec run` makes them."
-            raise InputError(f"{store.location} has no {f'{name} ' if name else ''}lists. {remedy}")
-        stored = store.record(_PREFIX + name).settings["n"]
-        n = min(store.request.get("n", {}).get(name, stored), stored) if n is None else list_length(n)
+            raise InputError(f"{snapshot.location} has no {f'{name} ' if name else ''}lists. {remedy}")
+        stored = snapshot.record(f"{LISTS}/{name}").settings["n"]
+        n = min(snapshot.manifest.request.get("n", {}).get(name, stored), stored) if n is None else list_length(n)
         lists = cls(tensor, name, n, allowed)
         if not lists.is_stored and n > (pool := lists.method.pool() or n):
             reporter.note(f"{name}: the candidate pool widened from {pool} to {n} for lists this long.")
@@ -52,23 +56,40 @@ class Lists:
 
     @property
     def is_stored(self) -> bool:
-        record = self.tensor.store.record(_PREFIX + self.name)
+        record = self.tensor.snapshot.record(f"{LISTS}/{self.name}")
         same_pool = self.n == record.settings["n"] or not record.facts["widened"]
         return not len(self.allowed) and self.n <= record.settings["n"] and same_pool
 
-    @cached_property
+    @property
     def method(self) -> "Method":
-        from folkrec.core.settings import Settings
+        """It is refused if what is stored was made by another version of it."""
+        return self.tensor.snapshot.held((self.name, "method"), self._checked_method)
 
-        return methods.load(self.name)(Settings(self.tensor.store.record(_PREFIX + self.name).settings))
+    def arrays(self) -> tuple[Array, Array]:
+        """The stored items and scores."""
+        array = self.tensor.snapshot.array
+        return array(f"{LISTS}/{self.name}/item"), array(f"{LISTS}/{self.name}/score")
 
     def for_users(self, users: np.ndarray) -> Ranking:
         if not self.is_stored:
             return self.for_profiles(self.tensor.profiles(users))
-        arrays = (self.tensor.store.array(f"{_PREFIX}{self.name}/{name}") for name in ("item", "score"))
-        return Ranking(*(array.gather(users)[:, : self.n] for array in arrays))
+        return Ranking(*(array.gather(users)[:, : self.n] for array in self.arrays()))
 
-    def for_profiles(self, profiles: Profiles, *, fallback_only: bool = False) -> Ranking:
+    def for_profiles(self, profiles: Profiles) -> Ranking:
         from folkrec.methods.lists import recommend
 
-        return recommend(None if fallback_only else self.method, self.tensor, profiles, self.n, self.allowed)
+        return recommend(self.method, self.tensor.snapshot, profiles, self.n, self.allowed)
+
+    def fallback(self, profiles: Profiles) -> Ranking:
+        from folkrec.methods.lists import fallback
+
+        return fallback(self.tensor, profiles, self.n, self.allowed)
+
+    def _checked_method(self) -> "Method":
+        from folkrec.methods.lists import as_stored
+        from folkrec.runtime.reuse import refuse_other_versions
+        from folkrec.runtime.stage import in_order
+
+        method, stage = as_stored(self.name, self.tensor.snapshot)
+        refuse_other_versions(in_order([stage]), self.tensor.snapshot)
+        return method

@@ -1,23 +1,29 @@
 """Finds the users, items and tags that a caller means, by id or by name."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from folkrec.core.arguments import PathLike
+from folkrec.core.arguments import PathLike, choice
 from folkrec.core.errors import InputError
+from folkrec.core.indexing import first_key, minor_of, pair_keys
 from folkrec.core.text import normal
+from folkrec.store.arrays import Array
 from folkrec.tensor.stored import Tensor
 
 _SHOWN = 8
+Finder = Callable[[Tensor, str, Sequence[Any]], np.ndarray]
 
 
 def as_id(tensor: Tensor, axis: str, value: Any) -> str:
-    return normal(
-        str(value), fold=axis == "tag" and not tensor.store.record("tensor").settings.get("data.keep_tag_case")
-    )
+    return normal(str(value), fold=axis == "tag" and not tensor.record.settings.get("data.keep_tag_case"))
+
+
+def finder(unknown: str) -> Finder:
+    """What ``--unknown`` asks for."""
+    return require if choice("--unknown", unknown, "error", "fallback") == "error" else find
 
 
 def describe(tensor: Tensor, axis: str, indices: np.ndarray) -> list[dict[str, Any]]:
@@ -38,15 +44,11 @@ def find(tensor: Tensor, axis: str, values: Sequence[Any], *, ids_win: bool = Fa
     marked = [k for k, text in enumerate(texts) if found[k] < 0 and text.startswith("id:")]
     found[marked] = tensor.locate(axis, (as_id(tensor, axis, texts[k][3:]) for k in marked))
     open_ = [k for k in set(range(len(texts))) - set(marked) if found[k] < 0 or not ids_win]
-    if not open_ or not tensor.store.holds(f"names/{axis}"):
+    if not open_ or not tensor.snapshot.holds(f"names/{axis}"):
         return found
-    wanted = {k: texts[k].removeprefix("name:") for k in open_}
-    bearers: dict[str, list[tuple[int, str]]] = {name.casefold(): [] for name in wanted.values()}
-    for index, name in _all_names(tensor, axis):
-        if name and (folded := name.casefold()) in bearers:
-            bearers[folded].append((index, name))
-    for k, name in wanted.items():
-        alike = bearers[name.casefold()]
+    for k in open_:
+        name = texts[k].removeprefix("name:")
+        alike = _bearers(tensor.snapshot.array(f"names/{axis}"), name)
         matches = {index for index, spelt in alike if spelt == name} or {index for index, _ in alike}
         matches |= {int(found[k])} - {-1}
         if len(matches) > 1:
@@ -66,11 +68,11 @@ def require(tensor: Tensor, axis: str, values: Sequence[Any]) -> np.ndarray:
             part = normal(str(value), fold=True)
             close = [index for index, name in _all_names(tensor, axis) if part in name.casefold()]
             if axis == "item":
-                close.sort(key=tensor.precedence().__getitem__)
+                close.sort(key=tensor.precedence.__getitem__)
             hint = f" These come close: {_listing(tensor, axis, close)}." if close else ""
-        if (least := tensor.store.record("tensor").settings.get("data.min_posts", 1)) > 1:
+        if (least := tensor.record.settings.get("data.min_posts", 1)) > 1:
             hint += f" The store was made with --min-posts {least}, which may have removed it."
-        raise InputError(f"There is no {axis} {str(value)!r} in {tensor.store.location}.{hint}")
+        raise InputError(f"There is no {axis} {str(value)!r} in {tensor.snapshot.location}.{hint}")
     return found
 
 
@@ -93,9 +95,27 @@ def read_items(file: PathLike) -> list[str]:
     return [cells(line, "\t")[0] if line.startswith('"') and line.rstrip().endswith('"') else line for line in lines]
 
 
+def _bearers(names: Array, name: str) -> list[tuple[int, str]]:
+    """The index and spelling of each name that is this one in some case."""
+
+    def index() -> np.ndarray:
+        hashes = np.array([_name_hash(own) for _, chunk in names.by_chunk() for own in chunk], np.int32)
+        return np.sort(pair_keys(hashes, np.arange(len(hashes))))
+
+    keys, own = names.derived("by folded hash", index), _name_hash(name)
+    indices = minor_of(keys[slice(*np.searchsorted(keys, [first_key(own), first_key(own + 1)]))]) if name else keys[:0]
+    spellings = zip(indices.tolist(), names.gather(indices), strict=True)
+    return [(index, spelt) for index, spelt in spellings if spelt.casefold() == name.casefold()]
+
+
+def _name_hash(name: str) -> int:
+    """It differs between processes, and so never leaves one."""
+    return hash(name.casefold()) % 2**30
+
+
 def _all_names(tensor: Tensor, axis: str) -> Any:
     """(index, name) for each in turn, with the ids standing in if the store has no names."""
-    array = tensor.store.array(f"{'names' if tensor.store.holds(f'names/{axis}') else 'ids'}/{axis}")
+    array = tensor.snapshot.array(f"{'names' if tensor.snapshot.holds(f'names/{axis}') else 'ids'}/{axis}")
     return enumerate(name for number in range(len(array.borders) - 1) for name in array.chunk(number))
 
 

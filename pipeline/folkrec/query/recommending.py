@@ -1,23 +1,30 @@
 """`recommend`: lists for known users and for new ones, with reasons on request."""
 
-from collections.abc import Mapping
-from typing import Any, Literal, Unpack
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 
 from folkrec.core.arguments import PathLike, listed
 from folkrec.core.csr import Csr
 from folkrec.core.errors import InputError
-from folkrec.core.profiles import Profiles
+from folkrec.core.indexing import spans
+from folkrec.core.profiles import PostColumns, Profiles
 from folkrec.core.ranking import Ranking
 from folkrec.query import naming
 from folkrec.query.filters import Filters, allowed_items
+from folkrec.query.handles import snapshot_of
 from folkrec.query.lists import Lists
 from folkrec.runtime.progress import Reporter
-from folkrec.store.store import Store
 from folkrec.tensor.stored import Tensor
 
+if TYPE_CHECKING:
+    from folkrec.methods.base import Reason
+
 Row = dict[str, Any]
+_ROWS_AT_ONCE = 1 << 14
 _REASONS = 3  # items and tags shown for each signal
 
 
@@ -48,80 +55,123 @@ def recommend(
         Adds ``why``: each signal's ``contribution`` to the score and its ``share``, with the user's own
         ``items`` and ``tags`` that count most in it.
     """
-    if unknown not in ("error", "fallback"):
-        raise InputError(f"--unknown {unknown}: choose error or fallback.")
-    tensor, reporter = Tensor(Store.open(store)), Reporter(quiet=quiet)
+    found = in_batches(
+        store, user, item=item, tag=tag, method=method, n=n, unknown=unknown, why=why, quiet=quiet, **filters
+    )
+    return list(chain.from_iterable(found))
+
+
+def in_batches(
+    store: PathLike,
+    user: Any = None,
+    *,
+    item: Any = None,
+    tag: Any = None,
+    method: str | None = None,
+    n: int | None = None,
+    unknown: str = "error",
+    why: bool = False,
+    quiet: bool = False,
+    **filters: Unpack[Filters],
+) -> Iterator[list[Row]]:
+    """The rows of `recommend`, a bounded number at a time."""
+    find = naming.finder(unknown)
+    tensor, reporter = Tensor.of(snapshot_of(store)), Reporter(quiet=quiet)
     lists = Lists.of(tensor, method, n, allowed_items(tensor, filters, reporter), reporter)
-    find = naming.require if unknown == "error" else naming.find
     if item is not None or tag is not None:
         if user is not None:
             raise InputError("--item and --tag describe a new user, so they do not go with --user.")
-        profile = _new_user(tensor, item, tag, find, reporter)
-        known = len(profile.posts.indices) or len(profile.user_tags.indices)
-        ranking = lists.for_profiles(profile, fallback_only=not known)
-        if known and np.isnan(ranking.scores).all():
-            reporter.note(
-                f"{lists.name} finds nothing from these items and tags, so the list is the most posted items."
-            )
-        return _rows(lists, [None], ranking, profile if why else None)
+        return _for_new_user(lists, _new_user(tensor, item, tag, find, reporter), why, reporter)
     if user is None:
-        users = np.arange(tensor.sizes.users)
-        labels = list(tensor.ids("user", users))
-    else:
-        users = find(tensor, "user", listed(user))
-        labels = [naming.as_id(tensor, "user", value) for value in listed(user)]
-    ranking = Ranking.empty(len(users), min(lists.n, tensor.sizes.items))
-    for rows in np.array_split(np.flatnonzero(users >= 0), len(users) // 1024 + 1):
-        ranking.put(rows, lists.for_users(users[rows]))
-    if (users < 0).any():
-        ranking.put(np.flatnonzero(users < 0), lists.for_profiles(Profiles.blank(1), fallback_only=True))
-    return _rows(lists, labels, ranking, tensor.profiles(np.maximum(users, 0)) if why else None)
+        return _for_users(lists, np.arange(tensor.sizes.users), [], why)
+    typed = listed(user)
+    return _for_users(lists, find(tensor, "user", typed), typed, why)
+
+
+def _for_new_user(lists: Lists, profile: Profiles, why: bool, reporter: Reporter) -> Iterator[list[Row]]:
+    known = len(profile.posts.indices) or len(profile.user_tags.indices)
+    ranking = lists.for_profiles(profile) if known else lists.fallback(profile)
+    if known and np.isnan(ranking.scores).all():
+        reporter.note(f"{lists.name} finds nothing from these items and tags, so the list is the most posted items.")
+    return _rows(lists, profile.users, {}, ranking, profile if why else None)
+
+
+def _for_users(lists: Lists, users: np.ndarray, typed: Sequence[Any], why: bool) -> Iterator[list[Row]]:
+    """A user of -1 is unknown, and is labelled as `typed`."""
+    tensor = lists.tensor
+    for start, stop in spans(len(users), max(_ROWS_AT_ONCE // lists.n, 1)):
+        some = users[start:stop]
+        known, unknown = np.flatnonzero(some >= 0), np.flatnonzero(some < 0)
+        ranking = Ranking.empty(len(some), min(lists.n, tensor.sizes.items))
+        ranking.put(known, lists.for_users(some[known]))
+        if len(unknown):
+            ranking.put(unknown, lists.fallback(Profiles.blank(1)))
+        labels = {row: naming.as_id(tensor, "user", typed[start + row]).removeprefix("id:") for row in unknown.tolist()}
+        yield from _rows(lists, some, labels, ranking, tensor.profiles(np.maximum(some, 0)) if why else None)
 
 
 def ranked_rows(tensor: Tensor, axis: str, ranking: Ranking) -> list[Row]:
     """``rank``, the id and name, ``score`` and ``source`` of every entry in turn."""
-    listed_ = ranking.indices >= 0
-    entries = zip(
-        np.nonzero(listed_)[1].tolist(),
-        naming.describe(tensor, axis, ranking.indices[listed_]),
-        ranking.scores[listed_].tolist(),
-        strict=True,
-    )
+    present = ranking.indices >= 0
+    return _entries(tensor, axis, np.nonzero(present)[1], ranking.indices[present], ranking.scores[present])
+
+
+def _entries(tensor: Tensor, axis: str, ranks: np.ndarray, indices: np.ndarray, scores: np.ndarray) -> list[Row]:
     return [
         {
             "rank": rank + 1,
             **label,
-            "score": None if np.isnan(score) else score,
-            "source": "fallback" if np.isnan(score) else "model",
+            "score": None if math.isnan(score) else score,
+            "source": "fallback" if math.isnan(score) else "model",
         }
-        for rank, label, score in entries
+        for rank, label, score in zip(
+            ranks.tolist(), naming.describe(tensor, axis, indices), scores.tolist(), strict=True
+        )
     ]
 
 
-def _rows(lists: Lists, labels: list[Any], ranking: Ranking, profiles: Profiles | None) -> list[Row]:
+def _rows(
+    lists: Lists, users: np.ndarray, labels: Mapping[int, str], ranking: Ranking, explained: Profiles | None
+) -> Iterator[list[Row]]:
+    """`labels` has those of the unknown users that have any, by their row."""
+    tensor = lists.tensor
     owners, ranks = np.nonzero(ranking.indices >= 0)
-    entries = ranked_rows(lists.tensor, "item", ranking)
-    rows = [
-        {"user": labels[owner], **entry, "method": lists.name} for owner, entry in zip(owners, entries, strict=True)
-    ]
-    if profiles is not None:
-        for row, owner, item in zip(rows, owners, ranking.indices[owners, ranks].tolist(), strict=True):
-            row["why"] = _reasons(lists, profiles.select(np.array([owner])), item) if row["source"] == "model" else []
-    return rows
+    items, scores = ranking.indices[owners, ranks], ranking.scores[owners, ranks]
+    for batch in tensor.text_batches(user=users[owners], item=items):
+        own = owners[batch]
+        ids = tensor.ids("user", np.maximum(users[own], 0))
+        entries = _entries(tensor, "item", ranks[batch], items[batch], scores[batch])
+        rows = [
+            {"user": user_id if users[owner] >= 0 else labels.get(owner), **entry, "method": lists.name}
+            for owner, user_id, entry in zip(own.tolist(), ids, entries, strict=True)
+        ]
+        if explained is not None:
+            _add_reasons(rows, lists, explained, own, items[batch])
+        yield rows
 
 
-def _reasons(lists: Lists, profile: Profiles, item: int) -> list[Row]:
-    signals = lists.method.explain(lists.tensor, profile, item)
-    total = sum(abs(signal.contribution) for signal in signals) or 1.0
+def _add_reasons(rows: list[Row], lists: Lists, profiles: Profiles, owners: np.ndarray, items: np.ndarray) -> None:
+    for row in rows:
+        row["why"] = []
+    scored = np.array([row["source"] == "model" for row in rows])
+    for owner in np.unique(owners[scored]):
+        places, method = np.flatnonzero(scored & (owners == owner)), lists.method
+        found = method.explain(method.scorer(lists.tensor.snapshot), profiles.select(np.array([owner])), items[places])
+        for place, reasons in zip(places, found, strict=True):
+            rows[place]["why"] = _described(lists.tensor, reasons)
+
+
+def _described(tensor: Tensor, reasons: Sequence["Reason"]) -> list[Row]:
+    total = sum(abs(reason.contribution) for reason in reasons) or 1.0
     return [
         {
-            "signal": signal.name,
-            "contribution": signal.contribution,
-            "share": abs(signal.contribution) / total,
-            "items": _strongest(lists.tensor, "item", signal.items),
-            "tags": _strongest(lists.tensor, "tag", signal.tags),
+            "signal": reason.signal,
+            "contribution": reason.contribution,
+            "share": abs(reason.contribution) / total,
+            "items": _strongest(tensor, "item", reason.items),
+            "tags": _strongest(tensor, "tag", reason.tags),
         }
-        for signal in sorted(signals, key=lambda signal: -signal.contribution)
+        for reason in sorted(reasons, key=lambda reason: -reason.contribution)
     ]
 
 
@@ -132,7 +182,7 @@ def _strongest(tensor: Tensor, axis: str, amounts: dict[int, float]) -> list[Row
     return [{**label, "share": amounts[index] / total} for label, index in zip(labels, best, strict=True)]
 
 
-def _new_user(tensor: Tensor, item: Any, tag: Any, find: Any, reporter: Reporter) -> Profiles:
+def _new_user(tensor: Tensor, item: Any, tag: Any, find: naming.Finder, reporter: Reporter) -> Profiles:
     posts = item if isinstance(item, Mapping) else dict.fromkeys(listed(item))
     given = [listed(tags) for tags in posts.values()]
     items = find(tensor, "item", list(posts))
@@ -145,9 +195,10 @@ def _new_user(tensor: Tensor, item: Any, tag: Any, find: Any, reporter: Reporter
     assignments = Csr.tally(owners[usable], on_items[usable], tensor.sizes.items)
     items, interests = np.unique(items[items >= 0]), interests[interests >= 0]
     return Profiles(
-        np.array([-1], np.int32),
-        Csr.from_keys(items.astype(np.int64), assignments.lengths()[items], 1),
-        assignments.indices,
-        Csr.empty(1),
-        Csr.tally(np.zeros_like(interests), interests, 1),
+        users=np.array([-1], np.int32),
+        posts=Csr.tally(np.zeros_like(items), items, 1),
+        columns=PostColumns(tag_count=assignments.lengths_of(items).astype(np.float32)),
+        tags=assignments.indices,
+        removed=Csr.empty(1),
+        interests=Csr.tally(np.zeros_like(interests), interests, 1),
     )

@@ -10,10 +10,9 @@ from folkrec.core.profiles import Profiles
 from folkrec.core.ranking import Ranking
 from folkrec.query import naming
 from folkrec.query.filters import Filters, allowed_items
+from folkrec.query.handles import snapshot_of
 from folkrec.query.recommending import Row, ranked_rows
 from folkrec.runtime.progress import Reporter
-from folkrec.store.cache import CACHE
-from folkrec.store.store import Store
 from folkrec.tensor.stored import Tensor
 
 _SHRINKAGE_POSTS = 3  # a likeness that rests on this few posts counts half
@@ -24,7 +23,7 @@ def similar(store: PathLike, item: Any, *, n: int = 10, quiet: bool = False, **f
 
     The score is the mean of two cosines, on who posted the items and on their tags, lowered for rare items.
     """
-    tensor = Tensor(Store.open(store))
+    tensor = Tensor.of(snapshot_of(store))
     index, posts = naming.require(tensor, "item", [item]), tensor.counts("item_posts")
     together = np.bincount(
         tensor.posts.select(tensor.transposes.item_users.select(index).indices).indices, minlength=len(posts)
@@ -36,7 +35,7 @@ def similar(store: PathLike, item: Any, *, n: int = 10, quiet: bool = False, **f
     scores = (together / np.sqrt(posts * float(posts[index[0]])) + by_tags) / 2 * posts / (posts + _SHRINKAGE_POSTS)
 
     allowed = allowed_items(tensor, filters, Reporter(quiet=quiet))
-    order = tensor.by_popularity()
+    order = tensor.by_popularity
     order = order[(order != index[0]) & (allowed[order] if len(allowed) else True)]
     return ranked_rows(tensor, "item", _best(order, scores[order], list_length(n)))
 
@@ -48,8 +47,8 @@ def suggest_tags(
 
     Either may be left out or, with ``unknown="fallback"``, be new. Tags already on the user's post are skipped.
     """
-    tensor = Tensor(Store.open(store))
-    find = naming.require if unknown == "error" else naming.find
+    tensor = Tensor.of(snapshot_of(store))
+    find = naming.finder(unknown)
     users, items = (
         find(tensor, axis, [value] if value is not None else []) for axis, value in (("user", user), ("item", item))
     )
@@ -83,7 +82,10 @@ def _best(order: np.ndarray, scores: np.ndarray, n: int) -> Ranking:
 
 
 def _idf(tensor: Tensor) -> np.ndarray:
-    return np.log1p(tensor.sizes.items / tensor.transposes.tag_items.lengths())
+    """ln(1 + items / items of the tag)."""
+    return tensor.snapshot.held(
+        "idf by items", lambda: np.log1p(tensor.sizes.items / tensor.transposes.tag_items.lengths())
+    )
 
 
 def _weighted(tensor: Tensor, counts: Csr) -> Csr:
@@ -97,4 +99,4 @@ def _tag_vectors(tensor: Tensor, items: np.ndarray) -> Csr:
 def _tag_norms(tensor: Tensor) -> np.ndarray:
     item_tags = tensor.transposes.item_tags
     tiles = (_weighted(tensor, item_tags.slice(*tile)).norms() for tile in item_tags.tiles())
-    return CACHE.get((item_tags.values.key, "norms"), lambda: np.concatenate(list(tiles)))
+    return tensor.snapshot.held("tag norms", lambda: np.concatenate(list(tiles)))

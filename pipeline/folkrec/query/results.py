@@ -1,6 +1,5 @@
 """`folkrec.open`: a store's contents as lazy arrays, and its queries as methods."""
 
-import os
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,15 +8,16 @@ import numpy as np
 from folkrec.core.arguments import PathLike
 from folkrec.methods.lowrank.factors import Factors
 from folkrec.query import inspecting, related
+from folkrec.query.handles import Handle
 from folkrec.query.lists import Lists, stored_methods
 from folkrec.query.recommending import Row, recommend
 from folkrec.runtime.progress import Reporter
 from folkrec.store.arrays import Array
-from folkrec.store.store import Store
 from folkrec.tensor.stored import Tensor
 
 if TYPE_CHECKING:
     import dask.array as da
+    import scipy.sparse
 
 
 class Model(NamedTuple):
@@ -27,37 +27,42 @@ class Model(NamedTuple):
     tag: "da.Array"
 
 
-class Results:
-    """A store. Every call reads it as it is now, so a handle follows a link that is switched to a new store.
+class Results(Handle):
+    """A store. Every call reads its newest commit, so a handle follows a link that is switched to a new store.
 
-    A lazy array that was taken before ``--force`` changed the store must not be computed afterwards.
+    A lazy array stays with the commit that it was taken from, and raises if ``--force`` has replaced its data.
     """
-
-    def __init__(self, store: PathLike) -> None:
-        self.location = os.fspath(store)
-        Store.open(store)
-
-    def __fspath__(self) -> str:
-        return self.location
 
     def __repr__(self) -> str:
         return f"folkrec.open({self.location!r})"
 
     @property
     def _tensor(self) -> Tensor:
-        return Tensor(Store.open(self.location))
+        return Tensor.of(self.snapshot())
 
     @property
     def counts(self) -> dict[str, int]:
-        return inspecting.counts(self._tensor.store)
+        return self._tensor.sizes.counts()
 
     @property
     def methods(self) -> list[str]:
-        return stored_methods(self._tensor.store)
+        return stored_methods(self._tensor.snapshot)
 
     def ids(self, axis: str) -> np.ndarray:
         """The id of each index along "user", "item" or "tag"."""
-        return self._tensor.store.array(f"ids/{axis}")[:]
+        return self._tensor.snapshot.array(f"ids/{axis}")[:]
+
+    @property
+    def posts(self) -> "scipy.sparse.csr_array":
+        """User × item, with a one for each post, in memory."""
+        tensor = self._tensor
+        return tensor.posts.read().to_scipy(tensor.sizes.items)
+
+    @property
+    def item_tags(self) -> "scipy.sparse.csr_array":
+        """Item × tag: how many users gave the item the tag, in memory."""
+        tensor = self._tensor
+        return tensor.transposes.item_tags.read().to_scipy(tensor.sizes.tags)
 
     @property
     def tensor(self) -> "da.Array":
@@ -65,14 +70,14 @@ class Results:
         import dask.array as da
 
         tensor = self._tensor
-        blocks, sizes, name = (tensor.blocks(), tensor.sizes, f"folkrec-{tensor.store.record('tensor').fingerprint}")
+        blocks, sizes, name = (tensor.blocks(), tensor.sizes, f"folkrec-{tensor.record.fingerprint}")
         tasks = {(name, k, 0, 0): (partial(tensor.coo, block),) for k, block in enumerate(blocks)}
         chunks = (tuple(stop - start for start, stop in blocks), (sizes.items,), (sizes.tags,))
         return da.Array(tasks, name, chunks, meta=tensor.coo((0, 0)))
 
     def factors(self, model: str | None = None) -> Model:
         """The core and the factors of "hooi", "hosvd" or "cp"."""
-        found = inspecting.model_in(self._tensor.store, model)
+        found = inspecting.model_in(self._tensor.snapshot, model)
         return Model(found.core.copy(), *(_lazy(found.factor(axis)) for axis in ("user", "item", "tag")))
 
     def reconstruction(
@@ -84,7 +89,7 @@ class Results:
         """
         import dask.array as da
 
-        found = inspecting.model_in(self._tensor.store, model)
+        found = inspecting.model_in(self._tensor.snapshot, model)
         parts = {"user": users, "item": items, "tag": tags}
         chosen = [
             np.atleast_1d(np.arange(len(found.factor(axis)))[slice(None) if part is None else part])
@@ -100,9 +105,7 @@ class Results:
     def lists(self, method: str | None = None) -> tuple["da.Array", "da.Array"]:
         """Item indices and scores, as (user, rank). -1 pads a short list, and a NaN score marks the fallback."""
         found = Lists.of(self._tensor, method, None, np.empty(0, bool), Reporter(quiet=True))
-        items, scores = (
-            _lazy(found.tensor.store.array(f"recommendations/{found.name}/{name}")) for name in ("item", "score")
-        )
+        items, scores = map(_lazy, found.arrays())
         return items[:, : found.n], scores[:, : found.n]
 
     def recommend(self, user: Any = None, **options: Any) -> list[Row]:

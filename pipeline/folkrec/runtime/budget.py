@@ -1,29 +1,63 @@
 """What a stage costs, and how a memory budget is shared among its tasks."""
 
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from folkrec.core.errors import InputError
-from folkrec.core.text import format_bytes
+from folkrec.core.text import MIB, format_bytes, parse_bytes
 
-MIB = 1 << 20
+Terms = Mapping[str, float]  # the parts of an estimate, each under what it is for
 PROCESS_BYTES = 420 * MIB  # Python, the libraries, the compiler and the allocators' slack
 _LEAST_CACHE_BYTES = 32 * MIB
+_CACHE_SHARE = 0.8  # of what the tasks leave; the rest is for what is being loaded into it
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Cost:
-    """An estimate of what a stage needs."""
+    """An estimate of what a stage needs, in bytes and in seconds of one core."""
 
-    task_bytes: float  # the peak of one task
-    resident_bytes: float = 0  # what a process must hold once for all its tasks
-    reusable_bytes: float = 0  # what is worth caching beyond that, if there is room
-    stored_bytes: float = 0
-    scratch_bytes: float = 0
-    core_seconds: float = 0
+    task: Terms = field(default_factory=dict)  # the peak of one task
+    resident: Terms = field(default_factory=dict)  # what a process holds once for all its tasks
+    reusable: Terms = field(default_factory=dict)  # what is worth caching beyond that, if there is room
+    stored: Terms = field(default_factory=dict)
+    scratch: Terms = field(default_factory=dict)
+    seconds: Terms = field(default_factory=dict)
+    disk_remedy: str = "raise --min-posts"
+
+    def __add__(self, other: "Cost") -> "Cost":
+        """Both at once."""
+        kinds: dict[str, Any] = {
+            kind: Counter(terms) + Counter(getattr(other, kind))
+            for kind, terms in vars(self).items()
+            if kind != "disk_remedy"
+        }
+        return replace(self, **kinds)
+
+    @property
+    def task_bytes(self) -> float:
+        return sum(self.task.values())
+
+    @property
+    def resident_bytes(self) -> float:
+        return sum(self.resident.values())
+
+    @property
+    def stored_bytes(self) -> float:
+        return sum(self.stored.values())
+
+    @property
+    def scratch_bytes(self) -> float:
+        return sum(self.scratch.values())
+
+    @property
+    def core_seconds(self) -> float:
+        return sum(self.seconds.values())
 
     @property
     def least_bytes(self) -> float:
@@ -51,8 +85,7 @@ def share(
     remedy: str = "Raise --memory",
 ) -> Share:
     """Fit a stage into a budget that `processes` working and `idle` waiting processes have together."""
-    least_cache = cost.resident_bytes + _LEAST_CACHE_BYTES
-    fixed = (processes + idle) * PROCESS_BYTES + processes * least_cache
+    fixed = (processes + idle) * PROCESS_BYTES + processes * (cost.resident_bytes + _LEAST_CACHE_BYTES)
     tasks = min(threads, int((budget_bytes - fixed) // max(cost.task_bytes, 1)))
     if tasks < 1:
         raise InputError(
@@ -60,8 +93,25 @@ def share(
             f"{format_bytes(budget_bytes)}. {remedy}, or shrink the job with --min-posts or a lower rank."
         )
     used = fixed + tasks * cost.task_bytes
-    spare = min(cost.reusable_bytes, 0.8 * (budget_bytes - used) / processes)
-    return Share(tasks, int(least_cache + spare), int(used + processes * spare))
+    spare = min(sum(cost.reusable.values()) + cost.resident_bytes, _CACHE_SHARE * (budget_bytes - used) / processes)
+    return Share(tasks, int(_LEAST_CACHE_BYTES + spare), int(used + processes * spare))
+
+
+def peak_disk_bytes(costs: Iterable[Cost]) -> float:
+    """Stages run in turn, and each one's scratch goes when it is complete."""
+    stored = peak = 0.0
+    for cost in costs:
+        stored += cost.stored_bytes
+        peak = max(peak, stored + cost.scratch_bytes)
+    return peak
+
+
+def budget_of(memory: str | int | None) -> int:
+    """The bytes that ``--memory`` allows."""
+    budget_bytes = default_budget() if memory is None else parse_bytes(memory)
+    if budget_bytes < MIB:
+        raise InputError(f"--memory {memory} is a number of bytes. Write it like 4G or 512M.")
+    return budget_bytes
 
 
 def default_budget() -> int:

@@ -1,203 +1,214 @@
 """Brings a store up to date with a set of stages: reuses, refuses, rebuilds or resumes each."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from folkrec.core.errors import InputError
+from folkrec.core.errors import DamagedStoreError, InputError
 from folkrec.core.sizes import Sizes
 from folkrec.core.text import format_bytes, format_seconds
-from folkrec.runtime import allocator
-from folkrec.runtime.budget import MIB, Cost
+from folkrec.runtime import reuse, tuning
+from folkrec.runtime.audit import audit
+from folkrec.runtime.budget import Cost, peak_disk_bytes
 from folkrec.runtime.executor import Executor
 from folkrec.runtime.progress import Reporter
-from folkrec.runtime.stage import Job, Stage
-from folkrec.store.arrays import Array
-from folkrec.store.cache import CACHE
-from folkrec.store.lease import LEASES, Lease, writing
-from folkrec.store.scratch import SCRATCH
-from folkrec.store.store import Record, Store
+from folkrec.runtime.stage import Job, Stage, in_order
+from folkrec.store import commits
+from folkrec.store.cache import Cache
+from folkrec.store.manifest import FORMAT, Record
+from folkrec.store.pieces import SCRATCH, LostPieceError
+from folkrec.store.snapshot import Snapshot
+from folkrec.store.writer import Writer, writing
 
 T = TypeVar("T")
 
 
-def in_order(stages: Iterable[Stage]) -> list[Stage]:
-    """These stages and all that they need, each once and after its needs."""
-    ordered: dict[str, Stage] = {}
-    for stage in stages:
-        for member in (*in_order(stage.needs), stage):
-            ordered.setdefault(member.name, member)
-    return list(ordered.values())
-
-
-def run_tasks(
-    executor: Executor, reporter: Reporter, label: str, tasks: Sequence[Callable[[], T]], cost: Cost
-) -> list[T]:
-    """Run tasks that belong to no stage and leave no pieces."""
-    with reporter.track(label, len(tasks)) as advance:
-        return executor.run(tasks, executor.share(label, cost), advance) if tasks else []
-
-
-def find_damage(store: Store, stages: Iterable[str], executor: Executor, reporter: Reporter) -> dict[str, list[str]]:
-    """Read every chunk of these stages. Returns the faulty files of each stage that has any."""
-    owners, tasks = [], []
-    for stage in stages:
-        for array in map(store.array, store.stages[stage].arrays):
-            shares = array.nbytes // (64 * MIB) + 1
-            owners += [stage] * shares
-            tasks += [partial(Array.faults, array, share, shares) for share in range(shares)]
-    damage: dict[str, list[str]] = {}
-    results = run_tasks(executor, reporter, "verify", tasks, Cost(32 * MIB))
-    for stage, faults in zip(owners, results, strict=True):
-        if faults:
-            damage.setdefault(stage, []).extend(faults)
-    return damage
-
-
 @dataclass
 class Pipeline:
-    store: Store
-    lease: Lease
+    writer: Writer
     executor: Executor
     reporter: Reporter
+    force: bool = False  # whether the user allows finished results to be replaced
     _sound: set[str] = field(default_factory=set)  # fingerprints of what this run has built or verified
+    _told: set[str] = field(default_factory=set)
 
-    def update(self, wanted: Iterable[Stage], *, force: bool = False) -> dict[str, dict[str, float | bool]]:
-        """Complete the stages. Returns each one's seconds and whether it was reused."""
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.writer.snapshot
+
+    def update(self, wanted: Iterable[Stage], *, varying: bool = False) -> dict[str, dict[str, float | bool]]:
+        """Complete the stages. Returns each one's seconds and whether it was reused.
+
+        With `varying`, settings replace each other without the user's leave, as those of a sweep do.
+        """
         stages = in_order(wanted)
-        if not force:
-            self._refuse_changes(stages)
-        self._clear_scratch(stages)
+        self.refuse_changes(stages, varying=varying)
+        self.mend_documents()
         self._verify(stages)
-        todo = [stage for stage in stages if not self.is_current(stage)]
-        sizes = None
-        if todo and todo[0].name != "tensor":
-            sizes = Sizes(**self.store.record(stages[0].name).facts["sizes"])
-            self._admit(todo, sizes)
+        todo = {stage: self.fingerprint(stage) for stage in stages if not self._is_done(stage)}
+        self._clear_scratch(todo.values())
+        source = stages[0]
+        if todo and source not in todo:
+            self._admit(todo, self._sizes(source))
         timings = {}
         for stage in stages:
-            reused = stage not in todo
-            if not reused:
-                self._build(stage, todo, sizes or Sizes(0, 0, 0, 0, 0))
-                sizes = Sizes(**self.store.record(stages[0].name).facts["sizes"])
-            record = self.store.stages[stage.name]
-            timings[stage.name] = {"seconds": 0.0 if reused else record.seconds, "reused": reused}
-            if stage.fingerprint not in self._sound or not reused:
-                self.reporter.say(f"{stage.name}: {'reused' if reused else format_seconds(record.seconds)}")
-            self._sound.add(stage.fingerprint)
-            for note in record.facts.get("notes", ()):
-                self.reporter.note(note)
+            if stage in todo:
+                self._build(stage, todo, Sizes() if stage is source else self._sizes(source))
+            timings[stage.name] = self._report(stage, reused=stage not in todo)
         return timings
 
-    def run(self, label: str, tasks: Sequence[Callable[[], T]], cost: Cost) -> list[T]:
-        return run_tasks(self.executor, self.reporter, label, tasks, cost)
+    def refuse_changes(self, stages: Sequence[Stage], *, varying: bool = False) -> None:
+        """Unless the user has allowed it, refuse stages that would cost a finished result."""
+        if not self.force:
+            reuse.refuse_other_versions(stages, self.snapshot)
+        if not self.force and not varying:
+            reuse.refuse_other_settings(stages, self.snapshot)
+
+    def fingerprint(self, stage: Stage) -> str:
+        return reuse.fingerprint(stage, self.snapshot)
 
     def is_sound(self, stage: Stage) -> bool:
         """Whether `update` would reuse this stage."""
         self._verify([stage])
-        return self.is_current(stage)
+        return self._is_done(stage)
 
-    def _verify(self, stages: list[Stage]) -> None:
-        unchecked = [s.name for s in stages if self.is_current(s) and s.fingerprint not in self._sound]
-        for name, faults in find_damage(self.store, unchecked, self.executor, self.reporter).items():
-            self.reporter.note(f"{faults[0]} is missing or damaged, so the {name} stage is rebuilt.")
-            self.store.objects.delete(f"{SCRATCH}/{self.store.stages[name].fingerprint}")
-            self.store.stages[name].complete = False
+    def run(self, label: str, tasks: Sequence[Callable[[], T]], cost: Cost) -> list[T]:
+        """Run tasks that belong to no stage and leave no pieces."""
+        return self.executor.run_tracked(label, tasks, cost, self.reporter)
 
-    def save(self) -> None:
-        self.lease.check()
-        self.store.save()
+    def remember(self, request: Mapping[str, Any]) -> None:
+        if request != self.snapshot.manifest.request:
+            self.adopt_format()
+            self.writer.commit(request=request)
 
-    def is_current(self, stage: Stage) -> bool:
-        return self.store.has(stage.name) and self.store.stages[stage.name].fingerprint == stage.fingerprint
+    def adopt_format(self, *, unless_damaged: bool = False) -> None:
+        """Give a store of an older format its digests. No array changes, and a damaged chunk stays known as such."""
+        snapshot = self.snapshot
+        if snapshot.manifest.format == FORMAT:
+            return
+        found = audit(snapshot, snapshot.stages, self.executor, self.reporter)
+        for faults in found.faults.values() if unless_damaged else ():
+            raise DamagedStoreError(
+                f"{faults[0]} in {snapshot.location} is missing or damaged. "
+                "The `folkrec run` command that made the store mends it."
+            )
+        stages = {}
+        for name, record in snapshot.stages.items():
+            arrays = {path: replace(layout, digests=found.digests[path]) for path, layout in record.arrays.items()}
+            stages[name] = replace(record, arrays=arrays)
+        self.writer.commit(stages)
+        self.reporter.note(f"{snapshot.location} now has store format {FORMAT}. Its results are as they were.")
 
-    def _refuse_changes(self, stages: list[Stage]) -> None:
-        changes, changed = {}, set()
-        for stage in stages:
-            stored = self.store.stages[stage.name].settings if self.store.has(stage.name) else {}
-            for key, new in stage.settings.items():
-                if stored.get(key, new) != new:
-                    changed.add(stage.name)
-                    changes[key] = "the input's content" if key == "input" else f"{key} ({stored[key]}, now {new})"
-        if changes:
-            lost = ", ".join(sorted(self.store.dependents(changed) - {stage.name for stage in stages}))
-            lost = lost and f" and deletes {lost}"
+    def mend_documents(self) -> None:
+        if faulty := commits.faulty_documents(self.writer.objects, self.snapshot.manifest):
+            self.reporter.note(f"{faulty[0]} was missing, damaged or out of date, and is written again.")
+            self.adopt_format()
+            self.writer.mend_documents()
+
+    def check_disk(self, costs: Mapping[str, Cost], replaced: Iterable[str] = ()) -> None:
+        objects, records = self.writer.objects, self.snapshot.stages
+        need, free = peak_disk_bytes(costs.values()), objects.free_bytes()
+        if need > free:
+            paths = [path for name in replaced if name in records for path in records[name].unfinished().claims]
+            free += sum(sum(objects.sizes(path).values()) for path in [*paths, SCRATCH])
+        if need > free:
+            largest = max(costs, key=lambda name: costs[name].stored_bytes + costs[name].scratch_bytes)
             raise InputError(
-                f"{self.store.location} was made otherwise. What differs: {'; '.join(changes.values())}. "
-                f"Use another --out, or --force, which replaces the affected results in place{lost}."
+                f"The run needs about {format_bytes(need)} of disk, most of it for {largest}, and {objects.location} "
+                f"has {format_bytes(free)}. Free some space, use another --out, or {costs[largest].disk_remedy}."
             )
 
-    def _admit(self, todo: list[Stage], sizes: Sizes) -> None:
+    def _sizes(self, source: Stage) -> Sizes:
+        return Sizes(**self.snapshot.record(source.name).facts["sizes"])
+
+    def _is_done(self, stage: Stage) -> bool:
+        return reuse.is_current(stage, self.snapshot) and self.fingerprint(stage) in self._sound
+
+    def _verify(self, stages: list[Stage]) -> None:
+        unchecked = [stage for stage in stages if reuse.is_current(stage, self.snapshot) and not self._is_done(stage)]
+        faults = audit(self.snapshot, [stage.name for stage in unchecked], self.executor, self.reporter).faults
+        for name, files in faults.items():
+            self.reporter.note(f"{files[0]} is missing or damaged, so the {name} stage is rebuilt.")
+        self._sound |= {self.fingerprint(stage) for stage in unchecked if stage.name not in faults}
+
+    def _admit(self, todo: Mapping[Stage, str], sizes: Sizes) -> None:
         """Refuse what cannot fit. Only then give up the old results, all at once, so that none mixes with new ones."""
         costs = {stage.name: stage.cost(sizes) for stage in todo}
         for name, cost in costs.items():
             self.executor.share(name, cost)
-        records = self.store.stages
-        changed = [s.name for s in todo if s.name in records and records[s.name].fingerprint != s.fingerprint]
-        outdated = self.store.dependents(changed)
+        changed = [stage.name for stage in todo if reuse.would_replace(stage, self.snapshot)]
+        outdated = self.snapshot.manifest.dependents(changed)
         self.check_disk(costs, outdated | costs.keys())
-        if lost := sorted(name for name in outdated - costs.keys() if self.store.has(name)):
+        if lost := sorted(filter(self.snapshot.has, outdated - costs.keys())):
             self.reporter.note(f"Removed what was built on the old results: {', '.join(lost)}.")
-        self.lease.check()
-        self.store.drop(outdated)
-        for stage in todo:
-            needs = [need.name for need in stage.needs]
-            records.setdefault(stage.name, Record(stage.fingerprint, needs, {**stage.settings, **stage.adjustable}))
-        self.save()
-        self._clear_scratch(todo)
+        started = {}
+        for stage, fingerprint in todo.items():
+            needs, settings = [need.name for need in stage.needs], {**stage.settings, **stage.adjustable}
+            started[stage.name] = Record(fingerprint, stage.version, needs, settings, claims=list(stage.arrays))
+        self.adopt_format()
+        self.writer.start(started, outdated)
+        self._clear_scratch(todo.values())
 
-    def check_disk(self, costs: dict[str, Cost], replaced: Iterable[str]) -> None:
-        need = peak_disk_bytes(costs.values())
-        free = self.store.objects.free_bytes()
-        if need > free:
-            paths = [path for name in replaced if name in self.store.stages for path in self.store.stages[name].arrays]
-            free += sum(sum(self.store.objects.sizes(path).values()) for path in [*paths, SCRATCH])
-        if need > free:
-            largest = max(costs, key=lambda name: costs[name].stored_bytes + costs[name].scratch_bytes)
-            remedy = "set tensor.reconstruct=never" if "reconstruction" in largest else "raise --min-posts"
-            raise InputError(
-                f"The run needs about {format_bytes(need)} of disk, most of it for {largest}, and "
-                f"{self.store.location} has {format_bytes(free)}. Free some space, use another --out, or {remedy}."
-            )
-
-    def _build(self, stage: Stage, todo: list[Stage], sizes: Sizes) -> None:
+    def _build(self, stage: Stage, todo: Mapping[Stage, str], sizes: Sizes) -> None:
         started, compiled = time.perf_counter(), self.reporter.compile_seconds
         cost = stage.cost(sizes)
-        if stage.name == "tensor":
-            self.check_disk({stage.name: cost}, ())
+        if not stage.needs:
+            self.check_disk({stage.name: cost})
         share = self.executor.share(stage.name, cost)
-        facts = stage.build(Job(stage, self.store, self.executor, self.reporter, share, partial(self._admit, todo)))
-        record = self.store.stages[stage.name]
-        record.facts, record.complete, record.seconds = facts, True, time.perf_counter() - started
-        record.compile_seconds = self.reporter.compile_seconds - compiled
-        self.save()
-        self.store.objects.delete(f"{SCRATCH}/{stage.fingerprint}")
-        CACHE.resize(0)
-        allocator.give_back()
+        self.snapshot.cache.resize(share.cache_bytes)
+        context = self.writer.fence, f"{SCRATCH}/{todo[stage]}", self.executor, self.reporter, share
+        new_job = partial(Job, stage, self.snapshot, *context, partial(self._admit, todo))
+        try:
+            facts = stage.build(job := new_job())
+        except LostPieceError:  # what it was made from may have been freed since, so only a fresh start is sure
+            job.forget()
+            self.reporter.say(f"{stage.name}: a checkpoint is lost, so the stage starts afresh.")
+            facts = stage.build(job := new_job())
+        record = replace(
+            self.snapshot.stages[stage.name],
+            complete=True,
+            claims=(),
+            facts=facts,
+            arrays=job.layouts,
+            seconds=time.perf_counter() - started,
+            compile_seconds=self.reporter.compile_seconds - compiled,
+        )
+        self.writer.commit({**self.snapshot.stages, stage.name: record})
+        self._sound.add(record.fingerprint)
+        job.forget()
+        self.snapshot.cache.clear()
+        tuning.give_back()
 
-    def _clear_scratch(self, stages: list[Stage]) -> None:
+    def _report(self, stage: Stage, *, reused: bool) -> dict[str, float | bool]:
+        record = self.snapshot.record(stage.name)
+        if not reused or record.fingerprint not in self._told:
+            self.reporter.say(f"{stage.name}: {'reused' if reused else format_seconds(record.seconds)}")
+        self._told.add(record.fingerprint)
+        for note in record.facts.get("notes", ()):
+            self.reporter.note(note)
+        return {"seconds": 0.0 if reused else record.seconds, "reused": reused}
+
+    def _clear_scratch(self, todo: Iterable[str]) -> None:
         """Keep only the pieces of work that can still be resumed."""
-        live = {stage.fingerprint for stage in stages if not self.is_current(stage)}
-        live |= {record.fingerprint for record in self.store.stages.values() if not record.complete}
-        for folder in self.store.objects.children(SCRATCH):
-            if folder != LEASES and folder.removeprefix(f"{SCRATCH}/") not in live:
-                self.store.objects.delete(folder)
+        unfinished = (record.fingerprint for record in self.snapshot.stages.values() if not record.complete)
+        self.writer.clear_scratch({*todo, *unfinished})
+
+    @contextmanager
+    def nested(self, name: str) -> Iterator["Pipeline"]:
+        """The pipeline of a store inside this one."""
+        with writing(f"{self.snapshot.location}/{name}", self.snapshot.cache) as writer:
+            yield Pipeline(writer, self.executor, self.reporter, self.force)
 
 
 @contextmanager
-def opened(location: str, executor: Executor, reporter: Reporter) -> Iterator[Pipeline]:
+def opened(location: str, executor: Executor, reporter: Reporter, *, force: bool = False) -> Iterator[Pipeline]:
     """The pipeline of the store at a resolved location, which is made if need be and locked meanwhile."""
-    with writing(location) as (store, lease):
-        yield Pipeline(store, lease, executor, reporter)
-
-
-def peak_disk_bytes(costs: Iterable[Cost]) -> float:
-    """Stages run in turn, and each one's scratch goes when it is complete."""
-    stored = peak = 0.0
-    for cost in costs:
-        stored += cost.stored_bytes
-        peak = max(peak, stored + cost.scratch_bytes)
-    return peak
+    cache = Cache()
+    try:
+        with writing(location, cache) as writer:
+            yield Pipeline(writer, executor, reporter, force)
+    finally:
+        cache.clear()

@@ -1,1 +1,1 @@
-"""The Zarr store. Only this package knows Zarr, and `schema` declares every array."""
+"""The Zarr store. It is read through a `snapshot` and changed through a `writer`, and only this package knows Zarr."""

@@ -1,148 +1,231 @@
-"""Zarr arrays with a checksum on every chunk, in which a missing chunk is an error and never zeros."""
+"""Zarr arrays in which every chunk that is read is the one that was committed.
+
+Zarr encodes and decodes the chunks and maps regions onto them. Their bytes pass through `_Files`, where they meet
+their digests.
+"""
 
 import asyncio
 import json
 import math
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import lru_cache
-from itertools import product
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from zarr.core.array import AsyncArray
-from zarr.core.metadata import ArrayV3Metadata
-from zarr.core.sync import sync
+import zarr
+from obstore.store import MemoryStore
 from zarr.storage import ObjectStore, StorePath
 
-from folkrec.core.errors import DamagedStoreError
+from folkrec.core.digests import digest
+from folkrec.core.errors import DamagedStoreError, FolkrecError
+from folkrec.store import commits
+from folkrec.store.cache import Cache
 from folkrec.store.chunked import Chunked
+from folkrec.store.fence import Content, Fence
+from folkrec.store.manifest import Layout
 from folkrec.store.objects import Objects
-from folkrec.store.schema import spec
 
-CHUNK_BYTES = 1 << 20
-TEXT_CHUNK_ROWS = 4096
+Region = tuple[slice, ...]
+DAMAGED = "damaged"  # in place of a digest, and equal to none
 
 
-class _Strict(ObjectStore):
-    """Whole chunks through `Objects`, so that a missing one raises. Zarr's own switch is ignored by some versions."""
+class _Files(ObjectStore):
+    """One array's chunks as a Zarr store. Zarr itself would read a missing chunk as zeros."""
 
-    def __init__(self, objects: Objects, *, read_only: bool) -> None:
-        super().__init__(objects.backend, read_only=read_only)
-        self.objects = objects
+    def __init__(self, read: Callable[[str], Content] | None, write: Callable[[str, Content], None] | None) -> None:
+        super().__init__(MemoryStore(), read_only=write is None)
+        self._read, self._write = read, write
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        # A writer replaces all that a chunk holds, so nothing old is merged in.
-        return prototype.buffer.from_bytes(self.objects.get(key)) if self.read_only else None
+        return prototype.buffer.from_bytes(self._read(key)) if self._read else None
 
     async def set(self, key: str, value: Any) -> None:
-        self.objects.put(key, value.as_buffer_like())
+        if self._write:
+            self._write(key, value.as_numpy_array().data)
 
 
 def _finished(work: Coroutine[Any, Any, Any]) -> Any:
-    """Tasks would queue at the one thread of Zarr's own loop, so it serves only a thread that has a loop already."""
-    if asyncio._get_running_loop():
-        return sync(work)
+    """Run it in this thread: with Zarr's blocking interface, all tasks queue at the one thread of Zarr's own loop."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:  # as in a notebook, where this thread can start no second loop
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(_finished, work).result()
     with closing(asyncio.new_event_loop()) as loop:
         return loop.run_until_complete(work)
 
 
-def default_chunks(path: str, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Whole rows, about a mebibyte of them. Lists come in smaller chunks, so that a look-up reads little."""
-    dtype = spec(path).dtype
-    if dtype == "string":
-        rows = TEXT_CHUNK_ROWS
-    else:
-        size = CHUNK_BYTES // 8 if path.startswith("recommendations/") else CHUNK_BYTES
-        rows = size // (np.dtype(dtype).itemsize * max(math.prod(shape[1:]), 1))
-    return tuple(max(length, 1) for length in (min(rows, shape[0]), *shape[1:]))
-
-
-def _metadata(path: str, shape: tuple[int, ...], chunks: tuple[int, ...]) -> Any:
+def _metadata(shape: Sequence[int], chunks: Sequence[int], dtype: str) -> dict[str, Any]:
     """Spelt out, so that the format does not drift with Zarr's defaults."""
-    dimensions, dtype, meaning = spec(path)
     text = dtype == "string"
     plain = {"name": "bytes", "configuration": {"endian": "little"}}
     return {
         "zarr_format": 3,
         "node_type": "array",
-        "shape": shape,
+        "shape": list(shape),
         "data_type": dtype,
-        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunks}},
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": list(chunks)}},
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
         "fill_value": "" if text else 0,
         "codecs": [{"name": "vlen-utf8", "configuration": {}} if text else plain, {"name": "crc32c"}],
-        "dimension_names": dimensions.split(),
-        "attributes": {"description": meaning},
     }
 
 
 @lru_cache(maxsize=1024)
-def _parsed(path: str, shape: tuple[int, ...], chunks: tuple[int, ...]) -> ArrayV3Metadata:
-    return ArrayV3Metadata.from_dict(_metadata(path, shape, chunks))
+def _parsed(shape: tuple[int, ...], chunks: tuple[int, ...], dtype: str) -> Any:
+    return zarr.AsyncArray.from_dict(StorePath(_Files(None, None)), _metadata(shape, chunks, dtype)).metadata
 
 
-class Array(Chunked):
-    def __init__(
-        self, objects: Objects, path: str, fingerprint: str, shape: tuple[int, ...], chunks: tuple[int, ...]
-    ) -> None:
-        self.objects, self.path, self.shape, self.chunks = objects, path, tuple(shape), tuple(chunks)
-        self.key = (objects.location, fingerprint, path)
-        self.borders = np.minimum(np.arange(0, max(shape[0], 1) + chunks[0], chunks[0]), shape[0])
-        self.dtype = np.dtype(spec(path).dtype.replace("string", "object"))
+class _Grid:
+    """An array's place and chunks."""
 
-    def create(self) -> None:
-        """Write the metadata, and leave alone any chunks that an interrupted run wrote."""
-        self.objects.put(f"{self.path}/zarr.json", json.dumps(_metadata(self.path, self.shape, self.chunks)).encode())
+    def __init__(self, path: str, layout: Layout) -> None:
+        self.path, self.layout = path, layout
+        self.shape, self.chunks = tuple(layout.shape), tuple(layout.chunks)
+        self.grid = tuple(-(-length // step) for length, step in zip(self.shape, self.chunks, strict=True))
 
-    def _zarr(self, *, read_only: bool) -> AsyncArray:
-        place = StorePath(_Strict(self.objects, read_only=read_only), self.path)
-        return AsyncArray(_parsed(self.path, self.shape, self.chunks), place, {"write_empty_chunks": True})
+    @property
+    def n_chunks(self) -> int:
+        return math.prod(self.grid)
 
-    def read(self, start: int, stop: int) -> np.ndarray:
+    def chunk_key(self, number: int) -> str:
+        return "/".join([self.path, "c", *map(str, np.unravel_index(number, self.grid))])
+
+    def region(self, number: int) -> Region:
+        corner = np.multiply(np.unravel_index(number, self.grid), self.chunks).tolist()
+        return tuple(slice(start, start + step) for start, step in zip(corner, self.chunks, strict=True))
+
+    def _document(self) -> dict[str, Any]:
+        return _metadata(self.shape, self.chunks, self.layout.dtype) | {"dimension_names": list(self.layout.dimensions)}
+
+    def _zarr(self, files: _Files) -> Any:
+        metadata = _parsed(self.shape, self.chunks, self.layout.dtype)
+        return zarr.AsyncArray(metadata, StorePath(files, self.path), {"write_empty_chunks": True})
+
+
+class Array(_Grid, Chunked):
+    """An array of one commit."""
+
+    def __init__(self, objects: Objects, cache: Cache, path: str, layout: Layout, fingerprint: str) -> None:
+        super().__init__(path, layout)
+        self.objects, self.cache, self.fingerprint = objects, cache, fingerprint
+        content = objects.location if layout.digests is None else digest("".join(layout.digests).encode())
+        self.key = f"{path} {fingerprint} {content}"
+        self.dtype, self.columns = np.dtype(layout.dtype.replace("string", "object")), tuple(layout.columns)
+        self.borders = np.minimum(np.arange(max(self.grid[0], 1) + 1) * self.chunks[0], len(self))
+
+    def chunk_rows(self, chunk_bytes: int) -> int:
+        return self.chunks[0] if self.dtype == object else super().chunk_rows(chunk_bytes)
+
+    def _read(self, start: int, stop: int) -> np.ndarray:
         return self[start:stop]
 
     def __getitem__(self, region: Any) -> np.ndarray:
-        array = self._zarr(read_only=True)
-        with self.objects.explained():
-            try:
-                return np.require(_finished(array.getitem(region)), self.dtype, ["C", "W"])
-            except (FileNotFoundError, ValueError) as error:
-                cause = "missing" if isinstance(error, FileNotFoundError) else "damaged"
-                raise DamagedStoreError(
-                    f"A chunk of {self.path} in {self.objects.location} is {cause}. "
-                    "The `folkrec run` command that made the store rebuilds it."
-                ) from None
+        try:
+            found = self._decoded(region, self._verified)
+        except DamagedStoreError:
+            self._check_commit()
+            raise
+        if self.layout.digests is None:
+            self._check_commit()
+        return np.require(found, self.dtype, ["C", "W"])
 
-    def __setitem__(self, region: Any, values: np.ndarray) -> None:
-        """Write whole chunks. Two tasks must never share one."""
-        with self.objects.explained():
-            _finished(self._zarr(read_only=False).setitem(region, values))
+    def by_chunk(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Each range of rows that was stored together, and its values, past the cache."""
+        return ((slice(start, stop), self.read(start, stop)) for start, stop in pairwise(self.borders.tolist()))
 
-    def regions(self) -> Iterator[tuple[slice, ...]]:
-        """The region of each chunk."""
-        starts = [range(0, length, step) for length, step in zip(self.shape, self.chunks, strict=True)]
-        for corner in product(*starts):
-            yield tuple(slice(start, start + step) for start, step in zip(corner, self.chunks, strict=True))
-
-    def faults(self, share: int = 0, shares: int = 1) -> list[str]:
-        """Read one share of the chunks, and name the files that are missing or damaged."""
+    def audit(self, numbers: Iterable[int]) -> list[str]:
+        """The digest of each of these chunks, or `DAMAGED`."""
         found = []
-        if share == 0 and not self._metadata_is_sound():
-            found.append(f"{self.path}/zarr.json")
-        for number, region in enumerate(self.regions()):
+        for number in numbers:
             try:
-                if number % shares == share:
-                    self[region]
+                found.append(self._audited(number))
             except DamagedStoreError:
-                place = "/".join(str(axis.start // step) for axis, step in zip(region, self.chunks, strict=True))
-                found.append(f"{self.path}/c/{place}")
+                self._check_commit()
+                found.append(DAMAGED)
         return found
 
-    def _metadata_is_sound(self) -> bool:
-        expected = json.loads(json.dumps(_metadata(self.path, self.shape, self.chunks)))
+    def has_sound_metadata(self) -> bool:
+        """Whether plain Zarr would read the chunks as we do."""
+        return commits.has_fields(self.objects, f"{self.path}/zarr.json", self._document())
+
+    def _audited(self, number: int) -> str:
+        content = self._verified(self.chunk_key(number))
+        if self.layout.digests is not None:
+            return self.layout.digests[number]
+        self._decoded(self.region(number), lambda _: content)
+        return digest(content)
+
+    def _verified(self, key: str) -> Content:
         try:
-            stored = json.loads(self.objects.find(f"{self.path}/zarr.json") or b"{}")
-        except ValueError:
-            return False
-        return all(stored.get(key) == value for key, value in expected.items() if key != "attributes")
+            content = self.objects.get(key)
+        except FileNotFoundError:
+            raise self._damaged(key, "is missing") from None
+        place = [int(index) for index in key.removeprefix(f"{self.path}/c/").split("/")]
+        digests = self.layout.digests
+        if digests is not None and digest(content) != digests[int(np.ravel_multi_index(place, self.grid))]:
+            raise self._damaged(key, "is damaged, or belongs elsewhere")
+        return content
+
+    def _decoded(self, region: Any, read: Callable[[str], Content]) -> np.ndarray:
+        try:
+            return _finished(self._zarr(_Files(read, None)).getitem(region))
+        except ValueError:  # Zarr's own checksum, which is all that format 1 has
+            raise self._damaged(f"A chunk of {self.path}", "is damaged") from None
+
+    def _damaged(self, what: str, cause: str) -> DamagedStoreError:
+        return DamagedStoreError(
+            f"{what} in {self.objects.location} {cause}. The `folkrec run` command that made the store mends it."
+        )
+
+    def _check_commit(self) -> None:
+        """Tell a writer's work from damage."""
+        for record in commits.latest(self.objects).stages.values():
+            now = record.arrays.get(self.path)
+            if now and record.fingerprint == self.fingerprint and self.layout.digests in (None, now.digests):
+                return
+        raise FolkrecError(
+            f"{self.objects.location} changed while it was read: a run has replaced its {self.path}. "
+            "Try again once that run is done."
+        ) from None
+
+
+class NewArray(_Grid):
+    """An array that a stage is writing. Nobody can read it until the digests of all its chunks are committed."""
+
+    def __init__(self, fence: Fence, path: str, layout: Layout) -> None:
+        super().__init__(path, layout)
+        self.fence = fence
+
+    def write(self, region: Region, values: np.ndarray) -> dict[str, str]:
+        """Write whole chunks, and return each one's digest under its key."""
+        for span, length, step in zip(region, self.shape, self.chunks, strict=False):
+            if span.start % step or (span.stop % step and span.stop < length):
+                raise ValueError(f"{self.path}: {region} covers only a part of a chunk of {self.chunks}")
+        written = {}
+
+        def put(key: str, content: Content) -> None:
+            self.fence.put(key, content)
+            written[key] = digest(content)
+
+        _finished(self._zarr(_Files(None, put)).setitem(region, values))
+        return written
+
+    def finish(self, meaning: str, written: Mapping[str, str]) -> Layout:
+        """Write the metadata, and return what the commit must say."""
+        layout = replace(self.layout, digests=[written[self.chunk_key(number)] for number in range(self.n_chunks)])
+        attributes = {"description": meaning} | ({"columns": layout.columns} if layout.columns else {})
+        self.fence.put(f"{self.path}/zarr.json", json.dumps(self._document() | {"attributes": attributes}).encode())
+        return layout
+
+
+def are_in_place(objects: Objects, written: Mapping[str, str]) -> bool:
+    """Whether these chunks still are as `NewArray.write` left them."""
+    return all(digest(objects.find(key) or b"") == expected for key, expected in written.items())

@@ -1,32 +1,37 @@
-"""The bounded cache of what a process has read from stores, shared by its threads."""
+"""What one reader keeps of what it has read. A snapshot has a cache, and the snapshots of a run share one."""
 
 import threading
+import uuid
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-IDLE_BYTES = 1 << 30  # the capacity outside a run, which sets its own from the memory budget
+T = TypeVar("T")
+QUERY_BYTES = 1 << 30  # the capacity outside a run, which sets its own from the memory budget
 
 
 class Cache:
-    """Least recently used arrays go first. One that a task still holds is never loaded a second time."""
+    """Safe for threads. Keys name content, and callers never write to what they get.
 
-    def __init__(self) -> None:
-        self.capacity_bytes = IDLE_BYTES
+    A cache travels with a task as a name alone. In the worker, all that bear the name share one twin.
+    """
+
+    def __init__(self, capacity_bytes: int = QUERY_BYTES) -> None:
+        self.capacity_bytes = capacity_bytes
+        self.name = uuid.uuid4().hex
         self._kept: OrderedDict[Hashable, tuple[np.ndarray, int]] = OrderedDict()
         self._kept_bytes = 0
+        self._held: dict[Hashable, Any] = {}
         self._alive: WeakValueDictionary[Hashable, np.ndarray] = WeakValueDictionary()
         self._loading: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
         self._lock = threading.Lock()
 
     def get(self, key: Hashable, load: Callable[[], np.ndarray]) -> np.ndarray:
-        """The array under `key`, which must name its content. Callers never write to it."""
-        with self._lock:
-            loading = self._loading.setdefault(key, threading.RLock())
-        with loading:
+        """An array, kept while there is room. One that anybody still holds is never loaded a second time."""
+        with self._turn(key):
             array = self._alive.get(key)
             if array is None:
                 array = self._alive[key] = load()
@@ -39,14 +44,55 @@ class Cache:
             self._trim()
         return array
 
+    def held(self, key: Hashable, load: Callable[[], T]) -> T:
+        """Anything, loaded once and kept until `clear`. Cost estimates count it as resident."""
+        held = self._held
+        if key not in held:
+            with self._turn(key):
+                if key not in held:
+                    held[key] = load()
+        return held[key]
+
     def resize(self, capacity_bytes: int) -> None:
         with self._lock:
             self.capacity_bytes = capacity_bytes
             self._trim()
 
+    def clear(self) -> None:
+        """Let go of everything. So do the twins, when the next task reaches them."""
+        with self._lock:
+            self.name = uuid.uuid4().hex
+            self._held, self._kept, self._kept_bytes = {}, OrderedDict(), 0
+
+    def _turn(self, key: Hashable) -> Any:
+        with self._lock:
+            return self._loading.setdefault(key, threading.RLock())
+
     def _trim(self) -> None:
         while self._kept_bytes > self.capacity_bytes:
-            self._kept_bytes -= self._kept.popitem(last=False)[1][1]
+            _, (_, size) = self._kept.popitem(last=False)
+            self._kept_bytes -= size
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _twin, (self.name, self.capacity_bytes)
 
 
-CACHE = Cache()
+_twins: dict[str, Cache] = {}  # the latest alone, so that a worker never holds more than one stage's share
+_twins_lock = threading.RLock()
+
+
+def _twin(name: str, capacity_bytes: int) -> Cache:
+    with _twins_lock:
+        if name not in _twins:
+            drop_twins()
+            _twins[name] = Cache()
+            _twins[name].name = name
+        _twins[name].resize(capacity_bytes)
+        return _twins[name]
+
+
+def drop_twins() -> None:
+    """Free what tasks have cached in this process."""
+    with _twins_lock:
+        while _twins:
+            _twins.popitem()[1].clear()

@@ -1,30 +1,56 @@
 """Arrays and sparse matrices that stay on disk and are read a few rows at a time."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from folkrec.core.csr import Csr
-from folkrec.core.indexing import balanced, expand, offsets, run_starts
-from folkrec.store.cache import CACHE
+from folkrec.core.indexing import balanced, expand, offsets, run_starts, spans
+from folkrec.store.cache import Cache
 
 TILE_ENTRIES = 1 << 20
+CHUNK_BYTES = 1 << 20
+TEXT_CHUNK_ROWS = 4096  # at most; fewer where they would pass `CHUNK_BYTES`
+CHUNKS_AT_ONCE = 16  # for whoever passes over a whole array
+_ROWS_FOR_A_CHUNK = 64  # with this many rows wanted for each chunk, nearly all chunks are
 
 
 class Chunked(ABC):
     """An array cut along its first axis: a Zarr array, or the outputs of a step's tasks end to end."""
 
-    key: Hashable  # names the content, for the cache
+    cache: Cache
+    key: str  # names the content
     borders: np.ndarray
     shape: tuple[int, ...]
     dtype: np.dtype
+    columns: tuple[str, ...] = ()
 
     @abstractmethod
-    def read(self, start: int, stop: int) -> np.ndarray:
-        """These rows, past the cache."""
+    def _read(self, start: int, stop: int) -> np.ndarray: ...
+
+    def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """These rows, past the cache. They end where the array does."""
+        stop = len(self) if stop is None else min(int(stop), len(self))
+        if not 0 <= start <= stop:
+            raise IndexError(f"rows {start} to {stop} of {len(self)}")
+        return self._read(int(start), stop)
+
+    @property
+    def identity(self) -> str:
+        """See `runtime.identity`."""
+        return self.key
+
+    def chunk_rows(self, chunk_bytes: int) -> int:
+        """How many rows go into so many bytes."""
+        return max(chunk_bytes // (self.dtype.itemsize * max(math.prod(self.shape[1:]), 1)), 1)
+
+    def spans(self) -> list[tuple[int, int]]:
+        """All rows, in ranges that are small enough to hold at once."""
+        return spans(len(self), CHUNKS_AT_ONCE * self.chunk_rows(CHUNK_BYTES))
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -35,18 +61,24 @@ class Chunked(ABC):
 
     @property
     def nbytes(self) -> int:
-        return int(np.prod(self.shape)) * self.dtype.itemsize
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def derived(self, name: Hashable, compute: Callable[[], np.ndarray]) -> np.ndarray:
+        """An array that follows from this one alone, through the cache."""
+        return self.cache.get((self.key, name), compute)
 
     def whole(self) -> np.ndarray:
-        return CACHE.get(self.key, lambda: self.read(0, len(self)))
+        return self.derived("whole", self.read)
 
     def chunk(self, number: int) -> np.ndarray:
         if len(self.borders) == 2:
             return self.whole()
-        return CACHE.get((self.key, number), lambda: self.read(*self.borders[number : number + 2]))
+        return self.derived(number, lambda: self.read(*self.borders[number : number + 2]))
 
     def slice(self, start: int, stop: int) -> np.ndarray:
         """These rows, through the cache."""
+        if not 0 <= start <= stop <= len(self):
+            raise IndexError(f"rows {start} to {stop} of {len(self)}")
         first, last = np.searchsorted(self.borders, [start, stop - 1], "right") - 1
         parts = [
             self.chunk(k)[max(start - self.borders[k], 0) : stop - self.borders[k]] for k in range(first, last + 1)
@@ -58,6 +90,8 @@ class Chunked(ABC):
         if np.any(rows[1:] < rows[:-1]):
             distinct, inverse = np.unique(rows, return_inverse=True)
             return self.gather(distinct)[inverse]
+        if len(rows) and not (rows[0] >= 0 and rows[-1] < len(self)):
+            raise IndexError(f"rows {rows[0]} to {rows[-1]} of {len(self)}")
         result = np.empty((len(rows), *self.shape[1:]), self.dtype)
         for number, (start, stop) in enumerate(pairwise(np.searchsorted(rows, self.borders))):
             if stop > start:
@@ -65,8 +99,35 @@ class Chunked(ABC):
         return result
 
 
-@dataclass(frozen=True)
-class Matrix:
+class Ones(Chunked):
+    """The values of a 0/1 matrix, which take no storage."""
+
+    def __init__(self, indices: Chunked) -> None:
+        self.cache, self.key, self.borders = indices.cache, f"ones of {indices.key}", indices.borders
+        self.shape, self.dtype = indices.shape, np.dtype(np.float32)
+
+    def _read(self, start: int, stop: int) -> np.ndarray:
+        return np.ones(stop - start, self.dtype)
+
+    def slice(self, start: int, stop: int) -> np.ndarray:
+        return self.read(start, stop)
+
+    def gather(self, rows: np.ndarray) -> np.ndarray:
+        return np.ones(len(rows), self.dtype)
+
+
+class TextBytes(Chunked):
+    """The memory that each string of a text array takes, for cutting batches before the strings are gathered."""
+
+    def __init__(self, text: Chunked) -> None:
+        self.text, self.cache, self.key, self.borders = text, text.cache, f"bytes of {text.key}", text.borders
+        self.shape, self.dtype = text.shape, np.dtype(np.int32)
+
+    def _read(self, start: int, stop: int) -> np.ndarray:
+        return np.fromiter(map(str.__sizeof__, self.text.slice(start, stop)), self.dtype, stop - start)
+
+
+class Matrix(NamedTuple):
     """A sparse matrix in compressed rows."""
 
     indptr: Chunked
@@ -78,7 +139,11 @@ class Matrix:
         return len(self.indptr) - 1
 
     def lengths(self) -> np.ndarray:
-        return CACHE.get((self.indptr.key, "lengths"), lambda: np.diff(self.indptr.whole()).astype(np.int32))
+        return self.indptr.derived("lengths", lambda: np.diff(self.indptr.whole()).astype(np.int32))
+
+    def read(self) -> Csr:
+        """All of it, past the cache."""
+        return Csr(self.indptr.read(), self.indices.read(), self.values.read())
 
     def tiles(self) -> list[tuple[int, int]]:
         """Row ranges of about `TILE_ENTRIES` entries each."""
@@ -90,9 +155,9 @@ class Matrix:
         indptr = self.indptr.whole()
         first, last = int(indptr[start]), int(indptr[stop])
         return Csr(
-            CACHE.get((self.indptr.key, start, stop), lambda: indptr[start : stop + 1] - first),
-            CACHE.get((self.indices.key, first, last), lambda: self.indices.read(first, last)),
-            CACHE.get((self.values.key, first, last), lambda: self.values.read(first, last)),
+            self.indptr.derived((start, stop), lambda: indptr[start : stop + 1] - first),
+            self.indices.derived((first, last), lambda: self.indices.read(first, last)),
+            self.values.derived((first, last), lambda: self.values.read(first, last)),
         )
 
     def slice(self, start: int, stop: int) -> Csr:
@@ -103,9 +168,7 @@ class Matrix:
 
     def select(self, rows: np.ndarray) -> Csr:
         """These rows, numbered from zero."""
-        starts = self.indptr.gather(rows)
-        lengths = self.indptr.gather(rows + 1) - starts
-        entries = expand(starts, lengths)
+        lengths, entries = entries_of(self.indptr, rows)
         return Csr(offsets(lengths), self.indices.gather(entries), self.values.gather(entries))
 
     def covering(self, rows: np.ndarray) -> Csr:
@@ -114,7 +177,8 @@ class Matrix:
         It is the whole matrix when that takes a small share of the cache and most chunks are wanted anyway.
         """
         size = self.indptr.nbytes + self.indices.nbytes + self.values.nbytes
-        if size <= CACHE.capacity_bytes // 3 and len(rows) >= 64 * (len(self.indices.borders) - 2):
+        fits = size <= self.indices.cache.capacity_bytes // 3
+        if fits and len(rows) >= _ROWS_FOR_A_CHUNK * (len(self.indices.borders) - 2):
             return Csr(self.indptr.whole(), self.indices.whole(), self.values.whole())
         rows = np.sort(rows[rows >= 0])
         rows = rows[run_starts(rows)]
@@ -122,3 +186,10 @@ class Matrix:
         lengths = np.zeros(self.n_rows, np.int64)
         lengths[rows] = part.lengths()
         return Csr(offsets(lengths), part.indices, part.values)
+
+
+def entries_of(indptr: Chunked, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The length of each of these rows, and the places of their entries."""
+    starts = indptr.gather(rows)
+    lengths = indptr.gather(rows + 1) - starts
+    return lengths, expand(starts, lengths)

@@ -1,13 +1,14 @@
 """Keeps two writers of one store apart, on a local disk, a shared one or S3 alike.
 
-A writer puts a file of its own under the store and renews it while it lives. It goes ahead only if it then
-finds no other live file. A dead writer's file is recognised at once on its own host, and from elsewhere
-by going unrenewed for `LAPSE_SECONDS`.
+A writer opens a fence of its own under the store and renews it while it lives. It goes ahead only if it then
+finds no other live one. A dead writer is recognised at once on its own host, and from elsewhere by going unrenewed
+for `LAPSE_SECONDS`. Its fence is then revoked, so a wrong verdict stops a run and never harms the store.
 """
 
 import json
 import os
 import random
+import re
 import socket
 import threading
 import time
@@ -15,117 +16,120 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import psutil
 
-from folkrec.core.errors import FolkrecError, InputError
-from folkrec.store.objects import Objects, is_remote
-from folkrec.store.scratch import SCRATCH
-from folkrec.store.store import Store
+from folkrec.core.errors import FolkrecError
+from folkrec.store.fence import Fence
+from folkrec.store.objects import Objects
+from folkrec.store.pieces import SCRATCH
 
 RENEW_SECONDS = 2.0
 LAPSE_SECONDS = 30.0
 LEASES = f"{SCRATCH}/leases"
+_ATTEMPTS = 4  # two writers that start together both step back, for different times
+_CLOCK_DRIFT_SECONDS = 2.0  # in a process's starting time, as two readers see it
 
 
-def _host() -> str:
-    """Containers can share a host name and not their process ids."""
-    namespace = Path("/proc/self/ns/pid")
-    return f"{socket.gethostname()} {namespace.stat().st_ino if namespace.exists() else ''}"
+class _Holder(NamedTuple):
+    host: str
+    machine: str  # clones share a host name and containers a boot, but no two share both a boot and their pids
+    pid: int
+    started: float
+    renewed: float
 
+    @classmethod
+    def now(cls) -> Self:
+        boot, pids = Path("/proc/sys/kernel/random/boot_id"), Path("/proc/self/ns/pid")
+        machine = f"{boot.read_text().strip()} {pids.stat().st_ino}" if boot.exists() and pids.exists() else ""
+        return cls(socket.gethostname(), machine, os.getpid(), psutil.Process().create_time(), time.time())
 
-class Lease:
-    def __init__(self, objects: Objects) -> None:
-        self.objects = objects
-        self.folder = f"{LEASES}/{uuid.uuid4().hex}"  # whatever else is put here goes with the lease
-        self.key = f"{self.folder}/holder"
-        self._holder = {"host": _host(), "pid": os.getpid(), "started": psutil.Process().create_time()}
-        self._released = threading.Event()
-        self._renewer = threading.Thread(target=self._renew, daemon=True)
-
-    def acquire(self) -> None:
-        for _ in range(4):  # two writers that start together both step back, for different times
-            self._write()
-            others = (folder for folder in self.objects.children(LEASES) if folder != self.folder)
-            rival = next(filter(None, map(self._live_holder, others)), None)
-            if rival is None:
-                self._renewer.start()
-                return
-            self.objects.delete(self.folder)
-            time.sleep(random.uniform(0.01, 0.2))
-        raise FolkrecError(
-            f"Another folkrec ({rival}) is writing {self.objects.location}. Wait for it, or use another --out."
-        )
-
-    def check(self) -> None:
-        """Stop a writer that was suspended for so long that another took its place."""
-        if not self._is_held():
-            raise FolkrecError(f"Another folkrec took over {self.objects.location} while this one was stalled.")
-
-    def release(self) -> None:
-        self._released.set()
-        self._renewer.join()
-        self.objects.delete(self.folder)
-        for folder in (LEASES, SCRATCH):
-            with suppress(OSError):  # it stays if it holds unfinished work or the next writer's lease
-                Path(self.objects.location, folder).rmdir()
-
-    def _is_held(self) -> bool:
-        return self.objects.find(self.key) is not None
-
-    def _write(self) -> None:
-        self.objects.put(self.key, json.dumps({**self._holder, "at": time.time()}).encode())
-
-    def _renew(self) -> None:
-        while not self._released.wait(RENEW_SECONDS):
-            with suppress(FolkrecError):  # a storage fault reaches the user through the run's own writes
-                if self._is_held():
-                    self._write()
-
-    def _live_holder(self, folder: str) -> str | None:
-        """Who holds this lease, or None once it is found dead and removed."""
-        first = self.objects.find(f"{folder}/holder")
-        if first is None:
-            return None
-        holder = json.loads(first)
-        who = f"process {holder['pid']} on {holder['host'].split()[0]}"
-        if holder["host"] == self._holder["host"]:
-            with suppress(psutil.NoSuchProcess):
-                process = psutil.Process(holder["pid"])
-                if abs(process.create_time() - holder["started"]) < 2 and process.status() != psutil.STATUS_ZOMBIE:
-                    return who
-        else:
-            deadline = time.monotonic() + LAPSE_SECONDS
-            while time.monotonic() < deadline:
-                time.sleep(RENEW_SECONDS / 4)
-                if (latest := self.objects.find(f"{folder}/holder")) != first:
-                    return who if latest else None
-        self.objects.delete(folder)
+    @classmethod
+    def read(cls, content: bytes) -> Self | None:
+        with suppress(ValueError, TypeError):
+            return cls(**json.loads(content))
         return None
+
+    def encoded(self) -> bytes:
+        return json.dumps(self._asdict()).encode()
+
+    def is_local(self) -> bool:
+        own = _Holder.now()
+        return (self.host, self.machine) == (own.host, own.machine)
+
+    def is_running(self) -> bool:
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(self.pid)
+            same = abs(process.create_time() - self.started) < _CLOCK_DRIFT_SECONDS
+            return same and process.status() != psutil.STATUS_ZOMBIE
+        return False
 
 
 @contextmanager
-def writing(location: str) -> Iterator[tuple[Store, Lease]]:
-    """Open or make the store at a resolved location, as its only writer."""
-    objects = Objects(location)
-    occupied = objects.children() not in ([], [SCRATCH]) or objects.children(SCRATCH) not in ([], [LEASES])
-    if (occupied and Store.find(location) is None) or Path(location).is_file():
-        raise InputError(f"{location} exists and is not a folkrec store, so it is left alone. Use another --out.")
-    if not is_remote(location):
-        with objects.explained():
-            Path(location).mkdir(parents=True, exist_ok=True)
-    lease = Lease(objects)
-    lease.acquire()
-    store = None
+def leased(objects: Objects) -> Iterator[Fence]:
+    """The fence of the store's only writer."""
+    fence, released = _acquired(objects), threading.Event()
+    renewer = threading.Thread(target=_renew, args=(fence, released), daemon=True)
+    renewer.start()
     try:
-        store = Store.find(location)
-        if store is None:
-            store = Store(objects)
-            store.save()
-        yield store, lease
-    except InputError:
-        if store is not None and not occupied and not store.stages:
-            objects.delete("")  # nothing came of the input, so no empty store is left behind
-        raise
+        yield fence
     finally:
-        lease.release()
+        released.set()
+        renewer.join()
+        _release(fence)
+
+
+def _acquired(objects: Objects) -> Fence:
+    for _ in range(_ATTEMPTS):
+        fence = Fence.at(objects, f"{LEASES}/{uuid.uuid4().hex}")
+        try:
+            fence.open(_Holder.now().encoded())
+            names = (name for name in objects.names(LEASES) if re.fullmatch("[0-9a-f]{32}", name))
+            others = (Fence.at(objects, f"{LEASES}/{name}") for name in names)
+            rival = next(filter(None, (_live_writer(other) for other in others if other != fence)), None)
+        except BaseException:
+            _release(fence)
+            raise
+        if rival is None and fence.is_open():
+            return fence
+        _release(fence)
+        time.sleep(random.uniform(0.01, 0.2))
+    raise FolkrecError(
+        f"Another folkrec{rival or ''} is writing {objects.location}. Wait for it, or use another --out."
+    )
+
+
+def _release(fence: Fence) -> None:
+    fence.revoke()
+    fence.prune(LEASES, SCRATCH)
+
+
+def _renew(fence: Fence, released: threading.Event) -> None:
+    while not released.wait(RENEW_SECONDS):
+        with suppress(FolkrecError):  # a storage fault reaches the user through the run's own writes
+            fence.renew(_Holder.now().encoded())
+
+
+def _live_writer(fence: Fence) -> str | None:
+    """Words for who holds this fence, or None once it is found dead and revoked."""
+    content = fence.objects.find(fence.holder)
+    holder = _Holder.read(content or b"")
+    if holder is None:  # damaged or not yet written, which a live writer's next renewal puts right
+        alive = _changes(fence, content, min(LAPSE_SECONDS, 1.5 * RENEW_SECONDS))
+    else:
+        alive = holder.is_running() if holder.is_local() else _changes(fence, content, LAPSE_SECONDS)
+    if alive:
+        return f" (process {holder.pid} on {holder.host})" if holder else " process"
+    fence.revoke()
+    return None
+
+
+def _changes(fence: Fence, content: bytes | None, seconds: float) -> bool:
+    """Whether the holder's file is renewed within this time."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        time.sleep(min(RENEW_SECONDS, seconds) / 4)
+        if (latest := fence.objects.find(fence.holder)) != content:
+            return latest is not None
+    return False

@@ -1,20 +1,20 @@
-"""Whole files below a local folder or an S3 prefix, written atomically."""
+"""Reads the files below a local folder or an S3 prefix. A store's are written only through a `fence`."""
 
 import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
 import numpy as np
 import obstore
 from obstore.exceptions import BaseError
-from obstore.store import LocalStore, S3Store
+from obstore.store import S3Store
 
 from folkrec.core.arguments import PathLike
 from folkrec.core.errors import FolkrecError, InputError
@@ -39,10 +39,8 @@ def resolve(location: PathLike) -> str:
 
 
 @lru_cache(maxsize=64)
-def _backend(location: str, aws_environment: tuple[tuple[str, str], ...]) -> LocalStore | S3Store:
+def _bucket(location: str, aws_environment: tuple[tuple[str, str], ...]) -> S3Store:
     """Credentials come from each process's own environment, so that no task graph carries them."""
-    if not is_remote(location):
-        return LocalStore(location)
     bucket, _, prefix = location.removeprefix("s3://").partition("/")
     plain = any("ENDPOINT" in name and value.startswith("http://") for name, value in aws_environment)
     retries: Any = {"max_retries": 5}
@@ -54,9 +52,8 @@ class Objects:
     location: str
 
     @property
-    def backend(self) -> LocalStore | S3Store:
-        names = [name for name in os.environ if name.startswith("AWS_")] if is_remote(self.location) else []
-        return _backend(self.location, tuple((name, os.environ[name]) for name in names))
+    def bucket(self) -> S3Store:
+        return _bucket(self.location, tuple(pair for pair in os.environ.items() if pair[0].startswith("AWS_")))
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -79,7 +76,7 @@ class Objects:
         with self.explained():
             if is_remote(self.location):
                 span: Any = {} if stop is None else {"range": (start, stop)}
-                found = obstore.get(self.backend, key, options=span).bytes() if stop != start else b""
+                found = obstore.get(self.bucket, key, options=span).bytes() if stop != start else b""
                 return memoryview(bytearray(found))
             with Path(self.location, key).open("rb") as file:  # several times quicker than through obstore
                 content = np.empty((os.fstat(file.fileno()).st_size if stop is None else stop) - start, np.uint8).data
@@ -95,32 +92,30 @@ class Objects:
         except FileNotFoundError:
             return None
 
-    def put(self, key: str, content: bytes | memoryview | Path) -> None:
-        with self.explained():
-            obstore.put(self.backend, key, content, use_multipart=isinstance(content, Path))
-
     def sizes(self, prefix: str = "") -> dict[str, int]:
         """The size of every file below `prefix`."""
-        if not is_remote(self.location) and not Path(self.location, prefix).is_dir():
-            return {}
         with self.explained():
-            return {entry["path"]: entry["size"] for entry in obstore.list(self.backend, prefix).collect()}
+            if is_remote(self.location):
+                return {entry["path"]: entry["size"] for entry in obstore.list(self.bucket, prefix).collect()}
+            found = {}
+            for folder, _, names in os.walk(Path(self.location, prefix)):
+                key = PurePosixPath(os.path.relpath(folder, self.location))
+                for name in names:
+                    with suppress(FileNotFoundError):  # a writer has just removed it
+                        found[str(key / name)] = Path(folder, name).lstat().st_size
+            return found
 
-    def children(self, prefix: str = "") -> list[str]:
-        """The files and folders directly below `prefix`."""
-        if not is_remote(self.location) and not Path(self.location, prefix).is_dir():
-            return []
+    def names(self, prefix: str = "") -> list[str]:
+        """The names of all that lies directly below `prefix`."""
         with self.explained():
-            listing = obstore.list_with_delimiter(self.backend, prefix)
-        return [*listing["common_prefixes"], *(entry["path"] for entry in listing["objects"])]
-
-    def delete(self, prefix: str) -> None:
-        """Remove everything below `prefix`."""
-        with self.explained():
-            if not is_remote(self.location):
-                shutil.rmtree(Path(self.location, prefix), ignore_errors=True)
-            elif keys := list(self.sizes(prefix)):
-                obstore.delete(self.backend, keys)
+            if is_remote(self.location):
+                listing = obstore.list_with_delimiter(self.bucket, prefix)
+                keys = [*listing["common_prefixes"], *(entry["path"] for entry in listing["objects"])]
+                return [key.rpartition("/")[2] for key in keys]
+            try:
+                return [child.name for child in Path(self.location, prefix).iterdir()]
+            except (FileNotFoundError, NotADirectoryError):
+                return []
 
     def free_bytes(self) -> float:
         if is_remote(self.location):
@@ -135,13 +130,23 @@ def split(location: str) -> tuple[Objects, str]:
     return Objects(folder), name
 
 
-def size_of(location: str) -> int:
-    """The size of a file, local or remote."""
+class Stamp(NamedTuple):
+    """Changes whenever its file does."""
+
+    size: int
+    version: str  # the time of the last write, or S3's ETag
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> Self:
+        return cls(status.st_size, str(status.st_mtime_ns))
+
+
+def stamp_of(location: str) -> Stamp | None:
+    """The stamp of a file, local or remote, or None if there is no such file."""
     objects, key = split(location)
-    try:
+    with suppress(FileNotFoundError), objects.explained(), suppress(NotADirectoryError):
         if not is_remote(location):
-            return Path(location).stat().st_size
-        with objects.explained():
-            return obstore.head(objects.backend, key)["size"]
-    except (FileNotFoundError, NotADirectoryError):
-        raise InputError(f"{location}: no such file.") from None
+            return Stamp.of(Path(location).stat())
+        found = obstore.head(objects.bucket, key)
+        return Stamp(found["size"], str(found["e_tag"]))
+    return None

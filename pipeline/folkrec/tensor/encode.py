@@ -5,6 +5,7 @@ import json
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,23 +13,33 @@ import pyarrow.compute as pc
 
 from folkrec.core import arrow
 from folkrec.core.errors import InputError
+from folkrec.core.sizes import AXES
 from folkrec.core.text import normal
 from folkrec.files import spellings, strings
 from folkrec.files.columns import is_plural
 from folkrec.files.reader import Batch, Problem, Reader, readable
 from folkrec.files.strings import ids_of
-from folkrec.runtime.shuffle import STRIDE
-from folkrec.store.scratch import Output
+from folkrec.runtime.shuffle import Samples
 from folkrec.tensor.options import DataOptions
-from folkrec.tensor.rows import AXES, UNTAGGED, Rows
-from folkrec.tensor.texts import to_arrays
+from folkrec.tensor.rows import UNTAGGED, BulkRows, Rows
+from folkrec.tensor.texts import Texts, sampled_run
 
 MAX_FIELD_BYTES = 16_384
 WHOLE_TAGS = "none"  # the --tag-separator that says that values are never lists
 _LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
-def encode(batch: Batch, reader: Reader, options: DataOptions) -> tuple[Output, list[Problem]]:
+class Run(NamedTuple):
+    """A batch's good rows, tidy, and numbered by the batch's own sorted ids."""
+
+    rows: BulkRows
+    ids: dict[str, tuple[Texts, Samples]]  # by axis
+    spellings: dict[str, str | None]
+    rows_read: int
+    entries: int  # before duplicates were merged; a row with a list has one for each tag
+
+
+def encode(batch: Batch, reader: Reader, options: DataOptions) -> tuple[Run, list[Problem]]:
     """The batch's good rows as a run, and its bad rows in order."""
     codes, texts = [], []
     owners = None  # the row that each tag came from, when a row holds several
@@ -59,16 +70,18 @@ def encode(batch: Batch, reader: Reader, options: DataOptions) -> tuple[Output, 
     if unusable.any():
         rows = rows.take(~unusable)
     rows_read = len(rows.user) if owners is None else int(np.count_nonzero(np.bincount(owners[~unusable])))
-    summary: dict[str, object] = {"rows": rows_read, "entries": len(rows.user)}
 
     if len(texts[2]) and not texts[2][0].as_py():  # a blank tag sorts first
         rows, texts[2] = rows._replace(tag=rows.tag + UNTAGGED), texts[2][1:]
-    summary["spellings"] = {axis: spellings.of(text) for axis, text in zip(AXES, texts, strict=True) if len(text)}
-    arrays = rows.tidy().arrays()
-    for axis, text in zip(AXES, texts, strict=True):
-        arrays |= to_arrays(text, axis)
-        summary[axis] = text.take(arrow.from_numbers(np.arange(0, len(text), STRIDE))).to_pylist()
-    return Output(arrays, summary), sorted(problems)
+    by_axis = dict(zip(AXES, texts, strict=True))
+    run = Run(
+        rows=rows.tidy().bulk(),
+        ids={axis: sampled_run(text) for axis, text in by_axis.items()},
+        spellings={axis: spellings.of(text) for axis, text in by_axis.items() if len(text)},
+        rows_read=rows_read,
+        entries=len(rows.user),
+    )
+    return run, sorted(problems)
 
 
 def _faults(rows: Rows, texts: list[pa.Array]) -> Iterator[tuple[str, np.ndarray]]:

@@ -1,83 +1,96 @@
 """Joins sorted runs, each numbered by its own dictionaries, into one numbering and one sorted sequence."""
 
 from collections.abc import Sequence
-from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from folkrec.core.errors import InputError
 from folkrec.core.indexing import offsets
+from folkrec.core.sizes import AXES
 from folkrec.files import strings
-from folkrec.runtime.shuffle import STRIDE, Range, ranges
+from folkrec.runtime.shuffle import Range, Samples, ranges
 from folkrec.runtime.stage import Job
-from folkrec.store.scratch import Output, Piece
-from folkrec.tensor import texts
+from folkrec.store.pieces import Bulk
 from folkrec.tensor.building import Draft
-from folkrec.tensor.rows import AXES, Rows
+from folkrec.tensor.encode import Run
+from folkrec.tensor.rows import UNTAGGED, BulkRows, Rows
+from folkrec.tensor.texts import JoinedTexts, Texts
 
 MAX_IDS = 2**31 - 16
 _RANGE_BYTES = 24 << 20
-Lookup = list[tuple[Piece, int, int, int]]  # for each id range: its piece, a run's span there, its first index
 
 
-def merge(job: Job, runs: Sequence[Piece]) -> Draft:
-    spans = []
-    for axis in AXES:
-        count = sum(texts.count_in(run, axis) for run in runs)
-        mean_bytes = sum(run.length(axis) for run in runs) // max(count, 1) + 24
-        spans += [(axis, span) for span in ranges(runs, axis, rows=max(_RANGE_BYTES // mean_bytes, STRIDE))]
-    merged = job.map("number ids", _merged_ids, spans)
-    ids = [[piece for (own, _), piece in zip(spans, merged, strict=True) if own == axis] for axis in AXES]
+class _IdRange(NamedTuple):
+    """One range of an axis's ids, over all runs."""
 
-    lookups: list[list[Lookup]] = [[] for _ in runs]
-    for axis, pieces in zip(AXES, ids, strict=True):
-        firsts = offsets([texts.count_in(piece, "ids") for piece in pieces]).tolist()
-        if firsts[-1] > MAX_IDS:
-            raise InputError(f"The input has {firsts[-1]:,} distinct {axis}s, and the limit is {MAX_IDS:,}.")
-        for number, own in enumerate(lookups):
-            own.append(
-                [
-                    (p.bare(), p["spans"][number], p["spans"][number + 1], first)
-                    for p, first in zip(pieces, firsts, strict=False)
-                ]
-            )
-    renumbered = job.map("renumber", _renumbered, zip((run.bare() for run in runs), lookups, strict=True))
+    ids: Texts  # the distinct ones, sorted
+    places: Bulk  # among those, of each run's ids in turn
+    run_bounds: np.ndarray  # into `places`
+
+
+class _Places(NamedTuple):
+    """Where one id range has the new numbers of one run's ids."""
+
+    places: Bulk
+    start: int
+    stop: int
+    first_index: int  # the number of the range's first id
+
+
+def merge(job: Job, runs: Sequence[Run]) -> Draft:
+    tasks = [(axis, span) for axis in AXES for span in ranges([run.ids[axis] for run in runs], weight=_RANGE_BYTES)]
+    merged = job.map("number ids", _merged_ids, [span for _, span in tasks])
+    by_axis = {axis: [found for (own, _), found in zip(tasks, merged, strict=True) if own == axis] for axis in AXES}
+    lookups = zip(*(_places_by_run(axis, by_axis[axis], len(runs)) for axis in AXES), strict=True)
+    renumbered = job.map("renumber", _renumbered, zip((run.rows for run in runs), lookups, strict=True))
     job.discard(runs)
-    rows = job.map("merge rows", _merged_rows, ranges(renumbered, "samples"))
+    rows = job.map("merge rows", _merged_rows, ranges(renumbered))
     job.discard(renumbered)
-    return Draft([partial(Rows.read, piece) for piece in rows], [texts.JoinedText(pieces, "ids") for pieces in ids])
+    ids = {axis: JoinedTexts([found.ids for found in by_axis[axis]]) for axis in AXES}
+    return Draft([part.read for part in rows], ids)
 
 
-def _merged_ids(task: tuple[str, Range]) -> Output:
-    """The distinct ids of a range, and the place among them of each run's ids."""
-    axis, span = task
+def _places_by_run(axis: str, id_ranges: Sequence[_IdRange], n_runs: int) -> list[list[_Places]]:
+    *firsts, total = offsets([found.ids.n_strings for found in id_ranges]).tolist()
+    if total > MAX_IDS:
+        raise InputError(f"The input has {total:,} distinct {axis}s, and the limit is {MAX_IDS:,}.")
+    by_run: list[list[_Places]] = [[] for _ in range(n_runs)]
+    for found, first in zip(id_ranges, firsts, strict=True):
+        for own, (start, stop) in zip(by_run, pairwise(found.run_bounds.tolist()), strict=True):
+            if stop > start:
+                own.append(_Places(found.places, start, stop, first))
+    return by_run
+
+
+def _merged_ids(span: Range[Texts]) -> _IdRange:
     parts = []
     for run, start, stop in span.slices:
-        around = texts.read(run, axis, start, stop)
-        parts.append(around[span.trim(around, lambda value: value.as_py())])
+        around = run.read(start, stop)
+        inner = around[span.trim(around, lambda value: value.as_py())]
+        parts.append(pa.concat_arrays([inner]))  # a copy, since a view would keep all that was read around it
     codes, distinct = strings.encoded(pa.chunked_array(parts, pa.large_string()))
     places, text = strings.ranked(distinct)
-    spans = offsets([len(part) for part in parts]).tolist()
-    return Output({"places": places[codes], **texts.to_arrays(text, "ids")}, {"spans": spans})
+    return _IdRange(Texts.of(text), Bulk(places[codes]), offsets([len(part) for part in parts]))
 
 
-def _renumbered(task: tuple[Piece, list[Lookup]]) -> Output:
+def _renumbered(task: tuple[BulkRows, tuple[list[_Places], ...]]) -> tuple[BulkRows, Samples]:
     """Both numberings are in sorted order, so the run stays sorted."""
     run, lookups = task
     columns = []
-    for local, lookup in zip(Rows.read(run), lookups, strict=True):
-        parts = [piece.read("places", start, stop) + first for piece, start, stop, first in lookup if stop > start]
-        columns.append(
-            np.concatenate([*parts, np.array([-1], np.int32)])[local]
-        )  # the last entry keeps UNTAGGED as it is
+    for own_numbers, lookup in zip(run.read(), lookups, strict=True):
+        parts = [found.places.read(found.start, found.stop) + found.first_index for found in lookup]
+        new_numbers = np.concatenate([*parts, np.array([UNTAGGED], np.int32)])  # as an index, UNTAGGED finds itself
+        columns.append(new_numbers[own_numbers])
     rows = Rows(*columns)
-    return Output(rows.arrays(), {"samples": rows.take(slice(None, None, STRIDE)).post_keys()})
+    return rows.bulk(), Samples.of(rows.post_keys())
 
 
-def _merged_rows(span: Range) -> Output:
+def _merged_rows(span: Range[BulkRows]) -> BulkRows:
     parts = []
     for run, start, stop in span.slices:
-        around = Rows.read(run, start, stop)
+        around = run.read(start, stop)
         parts.append(around.take(span.trim(around.post_keys())))
-    return Output(Rows.joined(parts).tidy().arrays())
+    return Rows.joined(parts).tidy().bulk()

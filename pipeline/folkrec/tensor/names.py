@@ -1,5 +1,6 @@
 """Names for items or tags, from a file of ids and names."""
 
+from bisect import bisect_left, bisect_right
 from functools import partial
 
 import numpy as np
@@ -9,19 +10,21 @@ import pyarrow.compute as pc
 from folkrec.core import arrow
 from folkrec.core.errors import InputError
 from folkrec.core.settings import Settings
-from folkrec.core.text import counted
+from folkrec.core.sizes import Sizes
+from folkrec.core.text import MIB, counted
 from folkrec.files import strings
 from folkrec.files.columns import Wanted
 from folkrec.files.formats import open_reader, read_columns
 from folkrec.files.inputs import InputFile
-from folkrec.files.outputs import mark_of
+from folkrec.files.marks import mark_of
 from folkrec.files.reader import Reader
-from folkrec.runtime.budget import MIB, Cost
+from folkrec.runtime.budget import Cost
+from folkrec.runtime.pipeline import Pipeline
 from folkrec.runtime.stage import Facts, Job, Stage
 from folkrec.store.arrays import Array
-from folkrec.store.scratch import Output
-from folkrec.tensor import texts
+from folkrec.store.specs import Spec
 from folkrec.tensor.options import DataOptions
+from folkrec.tensor.texts import JoinedTexts, Texts
 
 
 def open_names(axis: str, file: InputFile, encoding: str) -> Reader:
@@ -34,29 +37,44 @@ def open_names(axis: str, file: InputFile, encoding: str) -> Reader:
 
 def stage(axis: str, reader: Reader, digest: str, tensor: Stage) -> Stage:
     """Names change no result, so new ones replace the old without asking."""
-    size = reader.file.size * (1 if reader.is_plain() else 4)
-    cost = Cost(task_bytes=64 * MIB + 5 * size, stored_bytes=size, scratch_bytes=size, core_seconds=2e-8 * size)
-    build = partial(_build, axis, reader, axis == "tag" and not tensor.settings["data.keep_tag_case"])
     return Stage(
         f"names/{axis}",
-        build,
-        lambda _: cost,
+        partial(_build, axis, reader, _folds(axis, tensor)),
+        partial(_cost, reader),
         (tensor,),
+        arrays={f"names/{axis}": Spec(axis, "string", f"the name of each {axis}, or blank")},
         adjustable={"content": digest, "encoding": reader.wanted.encoding},
     )
 
 
-def _build(axis: str, reader: Reader, fold: bool, job: Job) -> Facts:
-    ids = job.store.array(f"ids/{axis}")
-    piece = job.one("match", partial(_matched, reader, fold), ids)
-    job.publish({f"names/{axis}": texts.JoinedText([piece], "names")})
-    notes = [f"{reader.file.name} has no name for {counted(piece['missing'], axis)}."] if piece["missing"] else []
-    return {"notes": notes, "inputs": [mark_of(reader.file.location)]}
-
-
-def check(reader: Reader) -> None:
+def check(axis: str, reader: Reader, tensor: Stage, pipeline: Pipeline) -> None:
     """Read the whole file, so that a fault in it stops the run before any work is done or any name is lost."""
-    _read(reader, fold=False)
+    pipeline.run("check names", [partial(_check, reader, _folds(axis, tensor))], _cost(reader, Sizes()))
+
+
+def _folds(axis: str, tensor: Stage) -> bool:
+    return axis == "tag" and not tensor.settings["data.keep_tag_case"]
+
+
+def _cost(reader: Reader, _: Sizes) -> Cost:
+    size = reader.plain_bytes()
+    return Cost(
+        task={"the file, parsed": 5 * size, "some of the ids": 64 * MIB},
+        stored={"names": size},
+        scratch={"names": size},
+        seconds={"parsing": 2e-8 * size},
+    )
+
+
+def _build(axis: str, reader: Reader, fold: bool, job: Job) -> Facts:
+    names, missing = job.one("match", partial(_matched, reader, fold), job.snapshot.array(f"ids/{axis}"))
+    job.publish({f"names/{axis}": JoinedTexts([names])})
+    notes = [f"{reader.file.name} has no name for {counted(missing, axis)}."] if missing else []
+    return {"notes": notes, "inputs": [mark_of(reader.file)]}
+
+
+def _check(reader: Reader, fold: bool) -> None:
+    _read(reader, fold)
 
 
 def _read(reader: Reader, fold: bool) -> tuple[pa.Array, pa.Array]:
@@ -71,8 +89,16 @@ def _read(reader: Reader, fold: bool) -> tuple[pa.Array, pa.Array]:
     return keys, names
 
 
-def _matched(reader: Reader, fold: bool, ids: Array) -> Output:
+def _matched(reader: Reader, fold: bool, ids: Array) -> tuple[Texts, int]:
+    """The name of each id, and how many have none."""
     keys, names = _read(reader, fold)
-    chunks = [pa.array(ids[region], pa.large_string()) for region in ids.regions()]
-    found = names.take(pc.index_in(pa.chunked_array(chunks, pa.large_string()), keys)).combine_chunks()
-    return Output(texts.to_arrays(found.fill_null(""), "names"), {"missing": found.null_count})
+    order = pc.sort_indices(keys)
+    keys, names = keys.take(order), names.take(order)
+    parts = []
+    for span in ids.spans():
+        some = ids.read(*span)  # sorted as the keys are, so only a range of those can match
+        low = bisect_left(keys, some[0], key=lambda key: key.as_py())
+        high = bisect_right(keys, some[-1], key=lambda key: key.as_py())
+        parts.append(names[low:high].take(pc.index_in(arrow.from_texts(some).cast(keys.type), keys[low:high])))
+    found = pa.chunked_array(parts, names.type).combine_chunks()
+    return Texts.of(found.fill_null("")), found.null_count

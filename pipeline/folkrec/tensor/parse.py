@@ -1,8 +1,10 @@
 """Reads every part of every file in parallel, and deals with the rows that cannot be used."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,95 +12,126 @@ import numpy as np
 from folkrec.core.errors import InputError
 from folkrec.core.text import counted
 from folkrec.files import spellings
-from folkrec.files.outputs import replacing
+from folkrec.files.outputs import Output
 from folkrec.files.reader import Part, Problem, Reader
-from folkrec.runtime.stage import Job, Slot
-from folkrec.store.scratch import Output, Piece
-from folkrec.tensor.encode import encode
+from folkrec.runtime.executor import stop_if_abandoned
+from folkrec.runtime.stage import Job
+from folkrec.store.pieces import Bulk, Slot
+from folkrec.tensor.encode import Run, encode
 from folkrec.tensor.options import DataOptions
 
 
+class _Parsed(NamedTuple):
+    """One part of a file."""
+
+    runs: list[Run]
+    line_count: int
+    overran: bool
+    problems: Bulk  # as JSON
+    problem_count: int
+    doubtful_quotes: bool  # another reading of them might resolve a problem
+
+
 class _Reading(NamedTuple):
-    """One way of reading a file, and the piece from each of its parts."""
+    """One way of reading a file."""
 
     reader: Reader
-    pieces: list[Piece]
+    parts: list[_Parsed]
 
-    def count(self, what: str) -> int:
-        return sum(piece[what] for piece in self.pieces)
+    @property
+    def runs(self) -> list[Run]:
+        return [run for part in self.parts for run in part.runs]
 
-    def runs(self) -> list[Piece]:
-        return [run for piece in self.pieces for run in piece["runs"]]
+    @property
+    def overran(self) -> bool:
+        return any(part.overran for part in self.parts)
+
+    @property
+    def problem_count(self) -> int:
+        return sum(part.problem_count for part in self.parts)
 
     def problems(self) -> Iterator[Problem]:
         line = self.reader.first_line
-        for piece in self.pieces:
-            for found in json.loads(piece.read("problems").tobytes()) if piece["problem_count"] else ():
-                yield Problem(line + found[0], *found[1:])
-            line += piece["line_count"]
+        for part in self.parts:
+            for found in map(Problem._make, json.loads(part.problems.read().tobytes()) if part.problem_count else ()):
+                yield found._replace(line=line + found.line)
+            line += part.line_count
+
+    def first_bad_line(self) -> float:
+        return next((problem.line for problem in self.problems()), float("inf"))
 
 
 def parse(
-    job: Job, readers: Sequence[Reader], options: DataOptions, bad_rows: str | None
-) -> tuple[list[Piece], list[str]]:
-    """The sorted runs of all files, and notes. A bad row stops the job unless `bad_rows` names a file for it."""
+    job: Job, readers: Sequence[Reader], options: DataOptions, bad_rows: Output | None
+) -> tuple[list[Run], list[str]]:
+    """The sorted runs of all files, and notes. A bad row stops the job unless there is a file for `bad_rows`."""
     task = partial(_read_part, options, bad_rows is not None)
-    parts = [[(reader, part) for part in reader.parts()] for reader in readers]
-    pieces = iter(job.map("read", task, [part for own in parts for part in own], pass_slot=True))
+
+    def read(step: str, readers: Sequence[Reader]) -> list[_Reading]:
+        parts = [[(reader, part) for part in reader.parts()] for reader in readers]
+        parsed = iter(job.map_with_slot(step, task, chain.from_iterable(parts)))
+        return [_Reading(reader, [next(parsed) for _ in own]) for reader, own in zip(readers, parts, strict=True)]
+
     readings, notes = [], []
-    for number, (reader, own) in enumerate(zip(readers, parts, strict=True)):
-        tried = [_Reading(reader, [next(pieces) for _ in own])]
-        while (overran := tried[-1].count("overran") > 0) or tried[-1].count("quoting"):
-            if (other := tried[-1].reader.fallback(overran=overran)) is None:
-                break
-            step = f"read file {number + 1} again, try {len(tried)}"
-            tried.append(_Reading(other, job.map(step, task, [(other, p) for p in other.parts()], pass_slot=True)))
-        sound = [reading for reading in tried if not reading.count("overran")]
-        best = min(sound, key=lambda reading: reading.count("problem_count") if bad_rows else -_first_line(reading))
+    for number, first in enumerate(read("read", readers), 1):
+        tried = [first]
+        while other := _other_reader(tried[-1]):
+            tried += read(f"read file {number} again, try {len(tried)}", [other])
+        sound = [reading for reading in tried if not reading.overran]
+        best = min(sound, key=lambda reading: reading.problem_count if bad_rows else -reading.first_bad_line())
         if best is not sound[0]:
-            notes.append(f"{reader.file.name}: read with --quotes {best.reader.quoting}.")
+            notes.append(f"{first.reader.file.name}: read with --quotes {best.reader.quoting}.")
         for problem in best.problems():
             if problem.fatal or not bad_rows:
                 remedy = "Mend the row, or set bad rows aside with --bad-rows FILE."
-                raise reader.error(problem, "" if problem.fatal else remedy)
+                raise first.reader.error(problem, "" if problem.fatal else remedy)
         readings.append(best)
-    runs = [run for reading in readings for run in reading.runs()]
-    spellings.check({r.reader.file.name: spellings.common(run["spellings"] for run in r.runs()) for r in readings})
+    spellings.check({own.reader.file.name: spellings.common(run.spellings for run in own.runs) for own in readings})
+    runs = [run for reading in readings for run in reading.runs]
     if bad_rows:
-        with replacing(bad_rows) as path, path.open("w", encoding="utf-8") as file:
-            for reading in readings:
-                for line, cause, text, *_ in reading.problems():
-                    row = {"file": reading.reader.file.name, "line": line, "cause": cause, "row": text}
-                    print(json.dumps(row, ensure_ascii=False), file=file)
-        if count := sum(reading.count("problem_count") for reading in readings):
-            notes.append(f"Set {counted(count, 'bad row')} aside in {bad_rows}.")
-            if not any(run["rows"] for run in runs):
-                raise InputError(f"Every row is bad. {bad_rows} has their causes.")
+        _set_aside(readings, bad_rows)
+        if count := sum(reading.problem_count for reading in readings):
+            notes.append(f"Set {counted(count, 'bad row')} aside in {bad_rows.target}.")
+            if not any(run.rows_read for run in runs):
+                raise InputError(f"Every row is bad. {bad_rows.target} has their causes.")
     return runs, notes
 
 
-def _first_line(reading: _Reading) -> float:
-    return next((problem.line for problem in reading.problems()), float("inf"))
+def _other_reader(reading: _Reading) -> Reader | None:
+    """Another way to read the file, if this one left a doubt."""
+    if reading.overran or any(part.doubtful_quotes for part in reading.parts):
+        return reading.reader.fallback(overran=reading.overran)
+    return None
 
 
-def _read_part(options: DataOptions, go_on: bool, source: tuple[Reader, Part], slot: Slot) -> Output:
+def _set_aside(readings: Iterable[_Reading], output: Output) -> None:
+    with output.writing() as sink:
+        for reading in readings:
+            for found in reading.problems():
+                row = {"file": reading.reader.file.name, "line": found.line, "cause": found.cause, "row": found.text}
+                sink.write(f"{json.dumps(row, ensure_ascii=False)}\n".encode())
+
+
+def _read_part(options: DataOptions, go_on: bool, source: tuple[Reader, Part], slot: Slot) -> _Parsed:
     reader, part = source
-    runs: list[Piece] = []
+    runs: list[Run] = []
     problems: list[Problem] = []
     line_count, overran = 0, False
-    for batch in reader.read(part):
-        run, found = encode(batch, reader, options)
-        runs.append(slot.save(run, f".{len(runs)}"))
-        problems += [problem._replace(line=line_count + problem.line) for problem in found]
-        line_count, overran = line_count + batch.line_count, batch.overran
-        if problems and not go_on:
-            del problems[1:]
-            break
-    summary = {
-        "runs": runs,
-        "line_count": line_count,
-        "overran": overran,
-        "problem_count": len(problems),
-        "quoting": any(problem.quoting for problem in problems),
-    }
-    return Output({"problems": np.frombuffer(json.dumps(problems).encode(), np.uint8)}, summary)
+    with closing(reader.read(part)) as batches:  # closing is when a file that has changed says so
+        for batch in batches:
+            stop_if_abandoned()
+            run, found = encode(batch, reader, options)
+            runs.append(slot.beside(len(runs)).save(run))
+            problems += [problem._replace(line=line_count + problem.line) for problem in found]
+            line_count, overran = line_count + batch.line_count, batch.overran
+            if problems and not go_on:
+                del problems[1:]
+                break
+    return _Parsed(
+        runs=runs,
+        line_count=line_count,
+        overran=overran,
+        problems=Bulk(np.frombuffer(json.dumps(problems).encode(), np.uint8)),
+        problem_count=len(problems),
+        doubtful_quotes=any(problem.quoting for problem in problems),
+    )

@@ -6,9 +6,8 @@ import numpy as np
 
 from folkrec.core.indexing import pair_keys, run_starts
 from folkrec.core.profiles import Profiles
-from folkrec.store.scratch import Piece
+from folkrec.store.pieces import Bulk
 
-AXES = ("user", "item", "tag")
 UNTAGGED, REMOVED = -1, -2  # in place of a tag: a post without any, and one that only counts as seen
 
 
@@ -20,14 +19,10 @@ class Rows(NamedTuple):
     tag: np.ndarray
 
     @classmethod
-    def read(cls, piece: Piece, start: int = 0, stop: int | None = None) -> Self:
-        return cls(*(piece.read(f"{axis}_index", start, stop) for axis in AXES))
-
-    @classmethod
     def of(cls, profiles: Profiles) -> "Rows":
         """The rows of stored users, tidy."""
         posts, removed = profiles.posts, profiles.removed
-        users, bare = profiles.users[posts.rows()], posts.values == 0
+        users, bare = profiles.owners(), profiles.columns.tag_count == 0
         tagged = cls(profiles.per_assignment(users), profiles.per_assignment(posts.indices), profiles.tags)
         if not bare.any() and not len(removed.indices):
             return tagged
@@ -39,8 +34,8 @@ class Rows(NamedTuple):
     def joined(cls, parts: "list[Rows]") -> Self:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {f"{axis}_index": column for axis, column in zip(AXES, self, strict=True)}
+    def bulk(self) -> "BulkRows":
+        return BulkRows(*map(Bulk, self))
 
     def take(self, which: np.ndarray | slice) -> "Rows":
         return Rows(self.user[which], self.item[which], self.tag[which])
@@ -75,3 +70,14 @@ class Rows(NamedTuple):
             columns.append((keys & ((1 << width) - 1)).astype(np.int32) + low)
             keys >>= width
         return Rows(*columns[::-1])
+
+
+class BulkRows(NamedTuple):
+    """`Rows` in a task's result."""
+
+    user: Bulk
+    item: Bulk
+    tag: Bulk
+
+    def read(self, start: int = 0, stop: int | None = None) -> Rows:
+        return Rows(*(column.read(start, stop) for column in self))

@@ -1,24 +1,29 @@
-"""Reads a store's tensor: ids, counts, and users' posts by block."""
+"""Reads a snapshot's tensor: ids, counts, and users' posts by block."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from folkrec.core.indexing import balanced, expand, falling_order, places_in
-from folkrec.core.profiles import Profiles
-from folkrec.core.sizes import Sizes
-from folkrec.store.cache import CACHE
-from folkrec.store.chunked import Matrix
-from folkrec.store.store import Store
+from folkrec.core.csr import Csr
+from folkrec.core.indexing import balanced, falling_order, offsets, places_in
+from folkrec.core.lazy import lazy
+from folkrec.core.profiles import PostColumns, Profiles
+from folkrec.core.sizes import AXES, Sizes
+from folkrec.core.text import MIB
+from folkrec.store.chunked import Matrix, Ones, TextBytes, entries_of
+from folkrec.store.snapshot import Snapshot
+from folkrec.tensor.schema import POST_COLUMNS
 
 if TYPE_CHECKING:
     import sparse
 
 BLOCK_ENTRIES = 1 << 20  # posts plus assignments
+_ENTRIES_WORTH_SPLITTING, _MOST_SMALL_BLOCKS = 100_000, 16  # small data is cut finer, to keep every core busy
+BATCH_BYTES = 16 * MIB  # of text that is gathered at once
 Block = tuple[int, int]  # a range of users
 
 
@@ -29,91 +34,114 @@ class Transposes(NamedTuple):
     tag_users: Matrix
 
 
-@dataclass(frozen=True)
 class Tensor:
-    store: Store
+    identity = "tensor"  # see `runtime.identity`
 
-    @property
-    def sizes(self) -> Sizes:
-        return Sizes(**self.store.record("tensor").facts["sizes"])
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot, self.record = snapshot, snapshot.record("tensor")
+        self.sizes = Sizes(**self.record.facts["sizes"])
 
-    @property
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "Tensor":
+        """The one that all readers of the snapshot share."""
+        return snapshot.held("tensor", partial(cls, snapshot))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor.of, (self.snapshot,)
+
+    @lazy
     def posts(self) -> Matrix:
-        return self.store.matrix("tensor/posts")
+        """User × item, with a one for each post."""
+        indptr, items, _ = self.snapshot.matrix("tensor/posts")
+        return Matrix(indptr, items, Ones(items))
 
-    @property
+    @lazy
     def transposes(self) -> Transposes:
-        return Transposes(*(self.store.matrix(f"transposes/{name}") for name in Transposes._fields))
+        return Transposes(*(self.snapshot.matrix(f"transposes/{name}") for name in Transposes._fields))
 
     def counts(self, name: str) -> np.ndarray:
-        return self.store.array(f"counts/{name}").whole()
+        return self.snapshot.array(f"counts/{name}").whole()
 
+    @lazy
     def by_popularity(self) -> np.ndarray:
         """Items, most posted first, then by id."""
-        posts = self.store.array("counts/item_posts")
-        return CACHE.get((posts.key, "order"), lambda: falling_order(posts.whole()))
+        return falling_order(self.counts("item_posts"))
 
+    @lazy
     def precedence(self) -> np.ndarray:
         """Each item's place in `by_popularity`, which settles ties."""
-        key = self.store.array("counts/item_posts").key
-        return CACHE.get((key, "precedence"), lambda: places_in(self.by_popularity()))
+        return places_in(self.by_popularity)
 
     def blocks(self, *, max_users: int = 1 << 16) -> list[Block]:
         """Ranges of users with like amounts of data. They follow from the data alone, never from the machine."""
-        bounds = self.store.array("tensor/indptr").whole() + self.posts.indptr.whole()
+        bounds = self.snapshot.array("tensor/indptr").whole() + self.posts.indptr.whole()
         total = int(bounds[-1])
-        count = max(-(-total // BLOCK_ENTRIES), min(total // 100_000 * 2, 16))
+        count = max(-(-total // BLOCK_ENTRIES), min(total // _ENTRIES_WORTH_SPLITTING * 2, _MOST_SMALL_BLOCKS), 1)
         blocks: list[Block] = []
-        for start, stop in pairwise(balanced(bounds, max(count, 1))):
+        for start, stop in pairwise(balanced(bounds, count)):
             cuts = np.linspace(start, stop, -(-(stop - start) // max_users) + 1).astype(int)
             blocks.extend(pairwise(cuts.tolist()))
         return blocks
 
     def block(self, block: Block) -> Profiles:
-        start, stop = block
-        first, last = self.store.array("tensor/indptr").gather(np.array(block))
+        array, ends = self.snapshot.array, np.array(block)
+        posts, assignments = self.posts.indptr.gather(ends), array("tensor/indptr").gather(ends)
         return Profiles(
-            np.arange(start, stop, dtype=np.int32),
-            self.posts.slice(start, stop),
-            self.store.array("tensor/tag").slice(first, last),
-            self.store.matrix("tensor/removed").slice(start, stop),
+            users=np.arange(*block, dtype=np.int32),
+            posts=self.posts.slice(*block),
+            columns=PostColumns(**{name: array(path).slice(*posts) for name, path in POST_COLUMNS.items()}),
+            tags=array("tensor/tag").slice(*assignments),
+            removed=self.snapshot.matrix("tensor/removed").slice(*block),
         )
 
     def profiles(self, users: np.ndarray) -> Profiles:
-        indptr = self.store.array("tensor/indptr")
-        starts = indptr.gather(users)
-        tags = self.store.array("tensor/tag").gather(expand(starts, indptr.gather(users + 1) - starts))
-        removed = self.store.matrix("tensor/removed").select(users)
-        return Profiles(users.astype(np.int32), self.posts.select(users), tags, removed)
+        array = self.snapshot.array
+        lengths, posts = entries_of(self.posts.indptr, users)
+        _, assignments = entries_of(array("tensor/indptr"), users)
+        return Profiles(
+            users=users.astype(np.int32),
+            posts=Csr(offsets(lengths), self.posts.indices.gather(posts), self.posts.values.gather(posts)),
+            columns=PostColumns(**{name: array(path).gather(posts) for name, path in POST_COLUMNS.items()}),
+            tags=array("tensor/tag").gather(assignments),
+            removed=self.snapshot.matrix("tensor/removed").select(users),
+        )
 
     def coo(self, block: Block) -> "sparse.COO":
         """A block of the 0/1 tensor, with its users numbered from zero."""
         import sparse
 
-        first, last = self.store.array("tensor/indptr").gather(np.array(block))
-        coords = np.stack([self.store.array(f"tensor/{axis}").slice(first, last) for axis in ("user", "item", "tag")])
+        first, last = self.snapshot.array("tensor/indptr").gather(np.array(block))
+        coords = np.stack([self.snapshot.array(f"tensor/{axis}").slice(first, last) for axis in AXES])
         coords[0] -= block[0]
         shape = (block[1] - block[0], self.sizes.items, self.sizes.tags)
         return sparse.COO(coords, np.ones(last - first, np.float32), shape, sorted=True, has_duplicates=False)
 
     def ids(self, axis: str, indices: np.ndarray) -> np.ndarray:
-        return self.store.array(f"ids/{axis}").gather(indices)
+        return self.snapshot.array(f"ids/{axis}").gather(indices)
 
     def names(self, axis: str, indices: np.ndarray) -> np.ndarray | None:
         path = f"names/{axis}"
-        return self.store.array(path).gather(indices) if self.store.holds(path) else None
+        return self.snapshot.array(path).gather(indices) if self.snapshot.holds(path) else None
+
+    def text_batches(self, **indices: np.ndarray) -> list[slice]:
+        """Cut rows into runs whose ids and names are small enough to hold. Each axis gives an index a row, or -1."""
+        row_bytes = np.zeros(len(next(iter(indices.values()))), np.int64)
+        for axis, own in indices.items():
+            for path in filter(self.snapshot.holds, (f"ids/{axis}", f"names/{axis}")):
+                row_bytes[own >= 0] += TextBytes(self.snapshot.array(path)).gather(own[own >= 0])
+        bounds = offsets(row_bytes)
+        return [slice(*span) for span in pairwise(balanced(bounds, int(bounds[-1]) // BATCH_BYTES + 1).tolist())]
 
     def locate(self, axis: str, ids: Iterable[str]) -> np.ndarray:
         """The index of each id, or -1. Ids are sorted, so each costs a few chunks."""
-        array = self.store.array(f"ids/{axis}")
-        numbers = range(len(array.borders) - 1 if len(array) else 0)
+        array = self.snapshot.array(f"ids/{axis}")
         ids = list(ids)
         found = np.full(len(ids), -1, np.int32)
         chunk = np.empty(0, object)
         for place in sorted(range(len(ids)), key=ids.__getitem__):
             wanted = ids[place]
             if not len(chunk) or wanted > chunk[-1]:
-                number = bisect_right(numbers, wanted, key=lambda k: array.chunk(k)[0]) - 1
+                number = bisect_right(range(array.n_chunks), wanted, key=lambda k: array.chunk(k)[0]) - 1
                 if number < 0:
                     continue
                 chunk = array.chunk(number)

@@ -1,42 +1,47 @@
 """Tables from Python reach the workers as Parquet files in the store's scratch folder."""
 
+import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import dask
 import pyarrow as pa
 
 from folkrec.core.errors import InputError
-from folkrec.files.inputs import InputFile
+from folkrec.core.indexing import spans
+from folkrec.core.text import MIB
+from folkrec.files.inputs import InputFile, named_file
+from folkrec.files.strings import decoded_bytes
 from folkrec.runtime.executor import Executor
-from folkrec.store.objects import Objects
+from folkrec.store.fence import Fence
 
-_FILE_ROWS = 1 << 19
+_FILE_ROWS, _FILE_BYTES = 1 << 19, 128 * MIB  # whichever is less
 
 
-def spill(table: Any, name: str, objects: Objects, folder: str, executor: Executor) -> list[InputFile]:
+def spill(table: Any, name: str, fence: Fence, executor: Executor) -> list[InputFile]:
     """Write a pandas, Arrow or Dask table. A Dask table's partitions are written where they are computed."""
+    key = f"{fence.folder}/{uuid.uuid4().hex}"
     if hasattr(table, "to_delayed"):
         write = dask.delayed(_write, pure=False)
-        parts = [write(part, name, objects, f"{folder}-{k}") for k, part in enumerate(table.to_delayed())]
+        parts = [write(part, name, fence, f"{key}-{k}") for k, part in enumerate(table.to_delayed())]
         return [file for files in executor.compute(parts) for file in files]
-    return _write(table, name, objects, folder)
+    return _write(table, name, fence, key)
 
 
-def _write(table: Any, name: str, objects: Objects, key: str) -> list[InputFile]:
+def _write(table: Any, name: str, fence: Fence, key: str) -> list[InputFile]:
     import pyarrow.parquet as pq
 
     table = _as_arrow(table, name)
+    size = sum(decoded_bytes(chunk) for column in table.columns for chunk in column.chunks)
+    rows_in_file = min(_FILE_ROWS, _FILE_BYTES * table.num_rows // max(size, 1) + 1)
     files = []
-    for start in range(0, table.num_rows, _FILE_ROWS):
+    for start, stop in spans(table.num_rows, rows_in_file):
         sink = pa.BufferOutputStream()
-        pq.write_table(
-            table.slice(start, _FILE_ROWS), sink, compression="none", use_dictionary=False, write_statistics=False
-        )
-        content = sink.getvalue()
-        objects.put(f"{key}-{start}.parquet", memoryview(content).cast("B"))
-        label = f"{name} from row {start + 1:,}" if start else name
-        files.append(InputFile(f"{objects.location}/{key}-{start}.parquet", label, content.size))
+        pq.write_table(table[start:stop], sink, compression="none", use_dictionary=False, write_statistics=False)
+        fence.put(f"{key}-{start}.parquet", memoryview(sink.getvalue()).cast("B"))
+        file = named_file(f"{fence.objects.location}/{key}-{start}.parquet")
+        files.append(replace(file, name=f"{name} from row {start + 1:,}" if start else name))
     return files
 
 

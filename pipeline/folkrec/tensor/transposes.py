@@ -1,66 +1,67 @@
 """The tensor's other orders: by item and by tag."""
 
-from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
 from folkrec.core.indexing import pair_keys
-from folkrec.core.profiles import Profiles
 from folkrec.core.sizes import Sizes
-from folkrec.runtime.budget import MIB, Cost
+from folkrec.core.text import MIB
+from folkrec.runtime.budget import Cost
 from folkrec.runtime.shuffle import Entries, regrouped_matrix
 from folkrec.runtime.stage import Facts, Job, Stage
 from folkrec.store.chunked import Matrix
-from folkrec.tensor.stored import Tensor, Transposes, block_bytes
+from folkrec.store.specs import matrix_specs
+from folkrec.tensor.stored import Block, Tensor, Transposes, block_bytes
 
-Source = Callable[[], Profiles]
+ARRAYS = {
+    **matrix_specs("transposes/item_users", "item", "user", "one"),
+    **matrix_specs("transposes/item_tags", "item", "tag", "users who gave the item the tag"),
+    **matrix_specs("transposes/tag_items", "tag", "item", "users who gave the item the tag"),
+    **matrix_specs("transposes/tag_users", "tag", "user", "items to which the user gave the tag"),
+}
 
 
 def stage(tensor: Stage) -> Stage:
-    return Stage("transposes", _build, cost, (tensor,))
+    return Stage("transposes", _build, _cost, (tensor,), arrays=ARRAYS)
 
 
-def cost(sizes: Sizes) -> Cost:
-    stored = 8 * (sizes.posts + 2 * sizes.assignments) + 16 * (sizes.items + sizes.tags)
+def _cost(sizes: Sizes) -> Cost:
+    stored = {"entries": 8 * (sizes.posts + 2 * sizes.assignments), "borders": 16 * (sizes.items + sizes.tags)}
     return Cost(
-        task_bytes=block_bytes(sizes, 90) + 24 * MIB,
-        resident_bytes=8 * max(sizes.items, sizes.tags),
-        stored_bytes=stored,
-        scratch_bytes=stored + 12 * sizes.assignments,
-        core_seconds=0.1 + 3e-7 * (sizes.posts + sizes.assignments),
+        task={"a block, sorted": block_bytes(sizes, 90), "chunks being copied": 24 * MIB},
+        resident={"borders": 8 * max(sizes.items, sizes.tags)},
+        stored=stored,
+        scratch={**stored, "runs": 12 * sizes.assignments},
+        seconds={"start": 0.1, "sorting": 3e-7 * (sizes.posts + sizes.assignments)},
     )
 
 
 def _build(job: Job) -> Facts:
-    tensor = Tensor(job.store)
-    matrices = transpose(job, [partial(tensor.block, block) for block in tensor.blocks()], tensor.sizes)
+    tensor = Tensor.of(job.snapshot)
+    sizes, blocks = tensor.sizes, tensor.blocks()
+    item_users = regrouped_matrix(job, "item users", partial(_item_users, tensor), blocks, sizes.items)
+    item_tags = regrouped_matrix(job, "item tags", partial(_item_tags, tensor), blocks, sizes.items)
+    tag_items = regrouped_matrix(job, "tag items", partial(_flipped, item_tags), item_tags.tiles(), sizes.tags)
+    tag_users = regrouped_matrix(job, "tag users", partial(_tag_users, tensor), blocks, sizes.tags)
+    matrices = Transposes(item_users, item_tags, tag_items, tag_users)
     job.publish({f"transposes/{name}": matrix for name, matrix in matrices._asdict().items()})
     return {}
 
 
-def transpose(job: Job, sources: Sequence[Source], sizes: Sizes) -> Transposes:
-    item_users = regrouped_matrix(job, "item users", _item_users, sources, sizes.items)
-    item_tags = regrouped_matrix(job, "item tags", _item_tags, sources, sizes.items)
-    tag_items = regrouped_matrix(job, "tag items", partial(_flipped, item_tags), item_tags.tiles(), sizes.tags)
-    return Transposes(
-        item_users, item_tags, tag_items, regrouped_matrix(job, "tag users", _tag_users, sources, sizes.tags)
-    )
+def _item_users(tensor: Tensor, block: Block) -> Entries:
+    own = tensor.block(block)
+    return pair_keys(own.posts.indices, own.owners()), None
 
 
-def _item_users(source: Source) -> Entries:
-    block = source()
-    return pair_keys(block.posts.indices, block.users[block.posts.rows()]), None
+def _item_tags(tensor: Tensor, block: Block) -> Entries:
+    own = tensor.block(block)
+    return pair_keys(own.per_assignment(own.posts.indices), own.tags), None
 
 
-def _item_tags(source: Source) -> Entries:
-    block = source()
-    return pair_keys(block.per_assignment(block.posts.indices), block.tags), None
-
-
-def _tag_users(source: Source) -> Entries:
-    block = source()
-    return pair_keys(block.tags, block.per_assignment(block.users[block.posts.rows()])), None
+def _tag_users(tensor: Tensor, block: Block) -> Entries:
+    own = tensor.block(block)
+    return pair_keys(own.tags, own.per_assignment(own.owners())), None
 
 
 def _flipped(matrix: Matrix, tile: tuple[int, int]) -> Entries:

@@ -1,26 +1,26 @@
-"""blend's stages, and its scoring."""
+"""blend's settings, stages and reasons."""
 
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from folkrec.core.profiles import Profiles
-from folkrec.core.ranking import Ranking
 from folkrec.core.settings import Section
 from folkrec.core.sizes import Sizes
-from folkrec.kernels.top import top_of
-from folkrec.methods.base import Method, Signal
-from folkrec.methods.blend import graph as graphs
-from folkrec.methods.blend import training
-from folkrec.methods.blend.graph import Graph
-from folkrec.methods.blend.ranker import GROUPS, Ranker
-from folkrec.methods.blend.signals import POOL, SIGNALS, USERS_AT_ONCE, Candidates, Walker
-from folkrec.runtime.budget import MIB, Cost
+from folkrec.methods.base import Method, Reason
+from folkrec.methods.blend import building, costs, graph, training
+from folkrec.methods.blend.candidates import described
+from folkrec.methods.blend.scorer import BlendScorer
+from folkrec.methods.blend.signals import SIGNALS
+from folkrec.methods.blend.sources import POOL
+from folkrec.methods.blend.traits import EXPLAINED_AS, TRAITS
+from folkrec.methods.blend.walker import Walker
+from folkrec.runtime.budget import Cost
 from folkrec.runtime.stage import Facts, Job, Stage
-from folkrec.tensor.stored import Tensor, block_bytes
+from folkrec.store.snapshot import Snapshot
+from folkrec.tensor.stored import Tensor
 
 
 class BlendSettings(Section):
@@ -29,87 +29,51 @@ class BlendSettings(Section):
     diversity: float = Field(0.0, ge=0, le=100)  # what an item's score loses for each unit of log posts
 
 
-class Blend(Method[BlendSettings]):
+class Blend(Method[BlendSettings, BlendScorer]):
     name = "blend"
     section = BlendSettings
-
-    def settings(self) -> dict[str, Any]:
-        return {**self.options.flat(), "seed": self.seed}
+    arrays = graph.ARRAYS
+    is_random = True
 
     def stages(self, tensor: Stage, transposes: Stage) -> tuple[Stage, ...]:
         needs, settings = (tensor, transposes), {"seed": self.seed}
+        fit_ranker = partial(training.fit_ranker, self.seed)
         return (
-            Stage("blend/ranker", partial(training.fit_ranker, self.seed), _training_cost, needs, settings),
-            Stage("blend", partial(_store_graph, self.seed), _graph_cost, needs, settings),
+            self.stage(fit_ranker, costs.fitting, *needs, name="blend/ranker", arrays={}, settings=settings),
+            self.stage(self._store_graph, costs.building, *needs, settings=settings),
         )
 
     def pool(self) -> int:
         return POOL
 
     def cost(self, sizes: Sizes) -> Cost:
-        return _walking_cost(sizes, sizes.users)
+        return costs.walking(sizes, sizes.users)
 
-    def top(self, tensor: Tensor, profiles: Profiles, n: int, allowed: np.ndarray) -> Ranking:
-        graph, lists = Graph.stored(tensor.store), Ranking.empty(len(profiles), n)
-        for rows in np.array_split(np.arange(len(profiles)), -(-len(profiles) // USERS_AT_ONCE)):
-            candidates = Walker(graph, profiles.select(rows), tensor.precedence()).candidates(n, allowed)
-            scores = self._contributions(tensor, graph, candidates).sum(axis=0, dtype=float)
-            lists.put(rows, top_of(candidates.items, scores, n, tensor.precedence()))
-        return lists
+    def load(self, snapshot: Snapshot) -> BlendScorer:
+        return BlendScorer(snapshot, self.options.diversity)
 
-    def explain(self, tensor: Tensor, profile: Profiles, item: int) -> list[Signal]:
-        graph = Graph.stored(tensor.store)
-        walker = Walker(graph, profile, tensor.precedence())
-        parts = self._contributions(tensor, graph, walker.candidate(item))[:, 0, 0].tolist()
-        causes = walker.causes(item)
-        signals = [Signal(name, part, *causes[name]) for name, part in zip(SIGNALS, parts, strict=False) if part]
-        # The item's own traits all rise with its popularity, and their weights mean little apart.
-        return [*signals, Signal("popularity", sum(parts[len(SIGNALS) :]))]
+    def explain(self, scorer: BlendScorer, profile: Profiles, items: np.ndarray) -> list[list[Reason]]:
+        walker = scorer.walker(profile)
+        parts = scorer.contributions(described(walker, items[None]))
+        return [
+            _reasons(walker, item, {name: float(part[0, place]) for name, part in parts.items()})
+            for place, item in enumerate(items.tolist())
+        ]
 
-    def _contributions(self, tensor: Tensor, graph: Graph, candidates: Candidates) -> np.ndarray:
-        facts = tensor.store.record("blend/ranker").facts
-        weights = np.array([facts["weights"][group] for group in GROUPS])
-        weights[GROUPS.index("popularity"), 0] -= self.options.diversity
-        return Ranker(weights, np.array(facts["scales"])).contributions(candidates, graph.item_traits.whole())
+    def _store_graph(self, job: Job) -> Facts:
+        tensor = Tensor.of(job.snapshot)
+        job.publish(building.build(job, building.Data.of(tensor), tensor.sizes, self.seed).contents())
+        return {}
 
 
-def _store_graph(seed: int, job: Job) -> Facts:
-    job.publish(graphs.build(job, "graph", Tensor(job.store), None, seed).contents())
-    return {}
-
-
-def _graph_bytes(sizes: Sizes) -> float:
-    return 16 * sizes.posts + 10 * sizes.assignments + 28 * sizes.items + 8 * sizes.tags
-
-
-def _graph_cost(sizes: Sizes) -> Cost:
-    basis = 4 * graphs.COMPONENTS * graphs.head_size(sizes)
-    return Cost(
-        task_bytes=block_bytes(sizes, 80) + 12 * basis + 24 * sizes.items,
-        resident_bytes=32 * sizes.items + 16 * sizes.tags,
-        reusable_bytes=2 * basis,
-        stored_bytes=_graph_bytes(sizes),
-        scratch_bytes=_graph_bytes(sizes) + 16 * sizes.posts,
-        core_seconds=0.1 + 1e-7 * basis + 3e-7 * sizes.posts + 1.3e-7 * sizes.assignments,
-    )
-
-
-def _walking_cost(sizes: Sizes, users: int) -> Cost:
-    rows = min(8 * sizes.posts + 16 * sizes.assignments, 160 * MIB)  # what a group gathers when the cache is small
-    return Cost(
-        task_bytes=52 * sizes.items + 8 * USERS_AT_ONCE * graphs.head_size(sizes) + rows + 48 * MIB,
-        resident_bytes=12 * sizes.items + 4 * graphs.COMPONENTS * graphs.head_size(sizes),
-        reusable_bytes=1.5 * _graph_bytes(sizes),
-        core_seconds=users * (1e-4 + 2e-8 * graphs.head_size(sizes) + 2e-6 * min(sizes.posts / sizes.users, 300)),
-    )
-
-
-def _training_cost(sizes: Sizes) -> Cost:
-    graph, walking = _graph_cost(sizes), _walking_cost(sizes, min(sizes.users, training.MOST_USERS))
-    return replace(
-        graph,
-        task_bytes=max(graph.task_bytes, walking.task_bytes, 1e5 * min(sizes.users, training.MOST_USERS)),
-        reusable_bytes=walking.reusable_bytes,
-        stored_bytes=0,
-        core_seconds=1 + 1.3 * graph.core_seconds + 2 * walking.core_seconds,
-    )
+def _reasons(walker: Walker, item: int, parts: Mapping[str, float]) -> list[Reason]:
+    found = [
+        Reason(signal.name, parts[signal.name], *signal.reasons(signal.value, walker, item))
+        for signal in SIGNALS
+        if parts[signal.name]
+    ]
+    by_traits: dict[str, float] = {}
+    for group in dict.fromkeys(trait.group for trait in TRAITS):
+        name = EXPLAINED_AS.get(group, group)
+        by_traits[name] = by_traits.get(name, 0) + parts[group]
+    return found + [Reason(name, part) for name, part in by_traits.items()]

@@ -1,73 +1,83 @@
 """A linear softmax ranker over the signals, fitted by Newton's method and drawn towards sound prior weights."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from folkrec.core.columns import Columns
 from folkrec.core.csr import power
 from folkrec.core.indexing import offsets
-from folkrec.methods.blend.signals import SIGNALS, Candidates
+from folkrec.methods.blend.candidates import Candidates
+from folkrec.methods.blend.signals import SIGNALS, Curve
+from folkrec.methods.blend.traits import TRAITS, Pairs, Trait
 
-GROUPS = (*SIGNALS, "popularity", "item traits")
-# A row for each group and a column for each of its `features`: round figures of what validation data favours.
-PRIOR = np.array(
-    [
-        [0.5, 0.2, -0.2, -0.1],
-        [0.8, 0.2, -0.3, 0.0],
-        [0.6, 1.3, 0.3, 0.0],
-        [0.0, 0.7, 0.1, -0.4],
-        [0.1, -0.1, 0.0, -0.1],
-        [0.2, 0.3, 0.0, 0.1],
-        [0.1, 0.4, 0.0, 0.1],
-        [0.4, 0.4, 0.1, 0.0],
-        [0.1, 0.7, 0.3, 0.0],
-        [0.4, 0.0, -0.1, -0.2],
-        [-0.1, -0.1, 0.0, -0.1],
-    ]
-)
+Weights = dict[str, dict[str, float]]  # by signal or group of traits, and then by name
 _PRIOR_STRENGTH = 12.0
 _SOFTNESS = 0.05  # the share below which a signal's logarithm flattens out
+_MOST_SHARE = 1.5  # an item from outside the usual candidates can pass their best
+_LOG_SCALE = 4  # brings the logarithms to about the range of the shares
 _NEWTON_STEPS = 12
+
+
+def prior() -> Weights:
+    """Its order is that of the `features`."""
+    weights = {signal.name: signal.prior._asdict() for signal in SIGNALS}
+    for trait in TRAITS:
+        weights.setdefault(trait.group, {})[trait.name] = trait.prior
+    return weights
 
 
 @dataclass(frozen=True)
 class Ranker:
-    weights: np.ndarray  # (groups, features)
-    scales: np.ndarray  # each signal's typical value; zero if unknown
+    weights: Weights
+    scales: dict[str, float]  # each signal's typical value; zero if unknown
 
-    def contributions(self, candidates: Candidates, item_traits: np.ndarray) -> np.ndarray:
-        """Each group's part of each score, as (groups, users, width)."""
-        return np.einsum(
-            "gf,gfuc->guc", self.weights.astype(np.float32), features(candidates, item_traits, self.scales)
-        )
+    def contributions(self, candidates: Candidates, item_traits: Columns) -> dict[str, np.ndarray]:
+        """Each signal's and each group's part of the scores. What the ranker has no weight for plays no part."""
+        rows, start, parts = features(candidates, item_traits, self.scales), 0, {}
+        for group, names in prior().items():
+            weights = np.array([self.weights.get(group, {}).get(name, 0) for name in names], np.float32)
+            parts[group] = np.einsum("f,fuc->uc", weights, rows[start : start + len(names)])
+            start += len(names)
+        return parts
 
-
-def features(candidates: Candidates, item_traits: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    """As (groups, features, users, width). A signal that is silent on an item gives zeros."""
-    items, values, best, (log_posts, mainstream) = candidates
-    posts, activity, tags, assignments, tag_popularity, _ = np.moveaxis(item_traits.take(items, axis=0), 2, 0)
-    popularity, rarity, experience = np.log1p(posts), 1 / np.maximum(posts, 1), (log_posts - 2.5) / 1.5
-    share = np.minimum(values / np.maximum(best, 1e-30), 1.5)
-    strength = np.log(1 + values * power(scales * _SOFTNESS, -1)[:, None, None]) / 4
-    found = np.empty((*PRIOR.shape, *items.shape), np.float32)
-    found[:-2, 0], found[:-2, 1], found[:-2, 2] = share, strength, strength * rarity
-    found[:-2, 3] = np.log(1 + share / _SOFTNESS) * (experience / 4)
-    found[-2] = popularity, rarity, popularity * experience, np.abs(popularity - mainstream)
-    found[-1] = activity, np.log1p(tags), np.log1p(assignments), tag_popularity
-    return found
+    def shifted(self, trait: Trait, amount: float) -> "Ranker":
+        """With this much more weight on a trait."""
+        group = self.weights[trait.group] | {trait.name: self.weights[trait.group][trait.name] + amount}
+        return replace(self, weights=self.weights | {trait.group: group})
 
 
-def fit(candidates: Candidates, item_traits: np.ndarray, targets: np.ndarray) -> Ranker:
-    """Fit to `targets`, the weight of each candidate that was held out. With none, the prior stands."""
-    values = candidates.values.reshape(len(SIGNALS), -1)
-    scales = values.sum(axis=1, dtype=float) / np.maximum(np.count_nonzero(values, axis=1), 1)
-    if not targets.any():
-        return Ranker(PRIOR, scales)
-    real = candidates.items >= 0
-    rows = features(candidates, item_traits, scales).reshape(PRIOR.size, -1).compress(real.ravel(), axis=1)
-    return Ranker(
-        maximise(rows, targets[real], real.sum(axis=1), PRIOR.ravel(), _PRIOR_STRENGTH).reshape(PRIOR.shape), scales
+def features(candidates: Candidates, item_traits: Columns, scales: Mapping[str, float]) -> np.ndarray:
+    """As float32 (features, users, width). A signal that is silent on an item gives zeros."""
+    pairs = Pairs(item_traits.take(candidates.items), candidates.habits)
+    typical = np.array([scales.get(signal.name, 0) for signal in SIGNALS])
+    share = np.minimum(candidates.values / np.maximum(candidates.best, 1e-30), _MOST_SHARE)
+    strength = np.log(1 + candidates.values * power(typical * _SOFTNESS, -1)[:, None, None]) / _LOG_SCALE
+    curves = Curve(
+        share=share,
+        strength=strength,
+        strength_if_rare=strength * pairs.rarity,
+        share_by_experience=np.log(1 + share / _SOFTNESS) * (pairs.experience / _LOG_SCALE),
     )
+    rows = {(signal.name, name): own[k] for k, signal in enumerate(SIGNALS) for name, own in curves._asdict().items()}
+    rows |= {(trait.group, trait.name): trait.value(pairs) for trait in TRAITS}
+    return np.stack([rows[group, name] for group, names in prior().items() for name in names], dtype=np.float32)
+
+
+def fit(candidates: Candidates, item_traits: Columns, targets: np.ndarray) -> Ranker:
+    """Fit to `targets`, the weight of each candidate that was held out. With none, the prior stands."""
+    scales = {
+        signal.name: float(values.sum(dtype=float)) / max(int(np.count_nonzero(values)), 1)
+        for signal, values in zip(SIGNALS, candidates.values, strict=True)
+    }
+    if not targets.any():
+        return Ranker(prior(), scales)
+    real = candidates.items >= 0
+    start = np.array([weight for group in prior().values() for weight in group.values()])
+    rows = features(candidates, item_traits, scales).reshape(len(start), -1).compress(real.ravel(), axis=1)
+    fitted = iter(maximise(rows, targets[real], real.sum(axis=1), start, _PRIOR_STRENGTH).tolist())
+    return Ranker({group: {name: next(fitted) for name in names} for group, names in prior().items()}, scales)
 
 
 def maximise(

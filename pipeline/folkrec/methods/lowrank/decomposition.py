@@ -3,27 +3,42 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from folkrec.core.indexing import offsets, pair_keys, run_starts
-from folkrec.core.sizes import Sizes
+from folkrec.core.sizes import AXES, Sizes
+from folkrec.core.text import MIB
 from folkrec.kernels import tucker
 from folkrec.kernels.products import compacted
 from folkrec.kernels.tucker import Posts
 from folkrec.methods.base import require_tags
 from folkrec.methods.lowrank.settings import TensorSettings
-from folkrec.methods.tall import Tall
-from folkrec.runtime.budget import MIB, Cost
+from folkrec.methods.tall import PartialSums, Tall
+from folkrec.runtime.budget import Cost
 from folkrec.runtime.stage import Facts, Job, Stage
-from folkrec.store.scratch import Joined, Output, Piece
+from folkrec.store.joined import Joined
+from folkrec.store.pieces import Bulk
+from folkrec.store.specs import Spec
 from folkrec.tensor.stored import BLOCK_ENTRIES, Block, Tensor, block_bytes
 
 if TYPE_CHECKING:
     import sparse
 
 Ranks = tuple[int, int, int]
+
+
+class PostBlock(NamedTuple):
+    """A block of users' tagged posts. Items and tags are numbered by their places in `items` and `tags`."""
+
+    users: Block
+    post_arrays: list[Bulk]  # the fields of `Posts`
+    items: Bulk
+    tags: Bulk
+
+    def posts(self) -> Posts:
+        return Posts(*(array.read() for array in self.post_arrays))
 
 
 @dataclass(frozen=True)
@@ -36,11 +51,11 @@ class Model:
 
 @dataclass(frozen=True)
 class Problem:
-    """A tensor to decompose. Each block's piece has its `Posts`, and the items and tags that they touch."""
+    """A tensor to decompose."""
 
     job: Job
     sizes: Sizes
-    blocks: list[Piece]
+    blocks: list[PostBlock]
     ranks: Ranks
     options: TensorSettings
     seed: int
@@ -55,40 +70,62 @@ class Decomposition:
     solve: Callable[[Problem], Model]
     clamp: Callable[[Ranks, Sizes], Ranks]
     passes: int  # over the data in a typical run, for the estimate
+    version: int = 1  # its own, since several methods may share it
 
     def stage(self, tensor: Stage, options: TensorSettings, seed: int) -> Stage:
-        settings = {**options.flat("rank", "tolerance", "sweeps"), "seed": seed}
-        return Stage(self.name, partial(self._build, options, seed), partial(self._cost, options), (tensor,), settings)
+        arrays = {f"{self.name}/core": Spec("user_rank item_rank tag_rank", "float32", "the core tensor")}
+        for axis in AXES:
+            arrays[f"{self.name}/{axis}_factor"] = Spec(
+                f"{axis} {axis}_rank", "float32", f"the factor row of each {axis}"
+            )
+        return Stage(
+            self.name,
+            partial(self._build, options, seed),
+            partial(self._cost, options),
+            (tensor,),
+            arrays=arrays,
+            settings={**options.flat("rank", "tolerance", "sweeps"), "seed": seed},
+            defaults=options.defaults(),
+            version=self.version,
+        )
 
     def _cost(self, options: TensorSettings, sizes: Sizes) -> Cost:
         require_tags(sizes, "A tensor method")
         ranks = self.clamp(options.rank, sizes)
         rank, core = max(ranks), float(np.prod(ranks))
-        factors = 4 * (sizes.users * ranks[0] + sizes.items * ranks[1] + sizes.tags * ranks[2])
+        factors = 4 * sum(sizes.along(axis) * own for axis, own in zip(AXES, ranks, strict=True))
         touched = 4 * rank * min(sizes.items + sizes.tags, (BLOCK_ENTRIES + sizes.largest_user) // 2)
         blocks = max((sizes.posts + sizes.assignments) // BLOCK_ENTRIES, 16)
         partials = 4 * rank * min(sizes.posts, blocks * sizes.items)
-        per_pass = 2e-10 * core * sizes.users + rank * (1e-10 * rank * sizes.posts + 8e-10 * sizes.assignments)
+        seconds_in_pass = {
+            "steps": 0.01,
+            "users": 2e-10 * core * sizes.users,
+            "posts": 1e-10 * rank**2 * sizes.posts,
+            "assignments": 8e-10 * rank * sizes.assignments,
+            "sums": 1.5e-9 * partials + 3e-9 * factors,
+        }
         return Cost(
-            task_bytes=block_bytes(sizes, 60) + 4 * touched + 64 * core + 8 * sizes.items + 48 * MIB,
-            resident_bytes=12 * core * blocks,
-            reusable_bytes=1.6 * factors,
-            stored_bytes=factors,
-            scratch_bytes=3 * factors + partials + 8 * sizes.assignments + 16 * sizes.posts,
-            core_seconds=self.passes * (0.01 + per_pass + 1.5e-9 * partials + 3e-9 * factors),
+            task={
+                "a block": block_bytes(sizes, 60),
+                "its factor rows and their sums": 4 * touched,
+                "copies of the core": 64 * core,
+                "renumbering items": 8 * sizes.items,
+                "stripes": 48 * MIB,
+            },
+            resident={"each block's part of the core": 12 * core * blocks},
+            reusable={"factors": 1.6 * factors},
+            stored={"factors": factors},
+            scratch={"factors": 3 * factors, "sums": partials, "blocks": 8 * sizes.assignments + 16 * sizes.posts},
+            seconds={name: self.passes * seconds for name, seconds in seconds_in_pass.items()},
         )
 
     def _build(self, options: TensorSettings, seed: int, job: Job) -> Facts:
-        tensor = Tensor(job.store)
+        tensor = Tensor.of(job.snapshot)
         ranks = self.clamp(options.rank, tensor.sizes)
         blocks = job.map("blocks", partial(_localised, tensor), tensor.blocks())
         model = self.solve(Problem(job, tensor.sizes, blocks, ranks, options, seed))
-        core = job.one("core", _as_core, model.core)
-        factors = {
-            f"{self.name}/{axis}_factor": tall.rows
-            for axis, tall in zip(("user", "item", "tag"), model.factors, strict=True)
-        }
-        job.publish({f"{self.name}/core": Joined([core], "core"), **factors})
+        factors = {f"{self.name}/{axis}_factor": tall.rows for axis, tall in zip(AXES, model.factors, strict=True)}
+        job.publish({f"{self.name}/core": job.one("core", Bulk, model.core.astype(np.float32)), **factors})
         notes = []
         if ranks != options.rank:
             notes.append(f"{self.name}: rank {options.rank} is more than this tensor can hold, so it is {ranks}.")
@@ -115,9 +152,9 @@ def posts_of(block: "sparse.COO") -> tuple[Posts, np.ndarray, np.ndarray]:
 class Sweep:
     """One block with the factor rows that it touches, for one pass."""
 
-    def __init__(self, block: Piece, item_factor: Joined, tag_factor: Joined) -> None:
-        self.posts = Posts(*(block.read(name) for name in Posts._fields))
-        self.touched = {"item": block.read("items"), "tag": block.read("tags")}
+    def __init__(self, block: PostBlock, item_factor: Joined, tag_factor: Joined) -> None:
+        self.posts = block.posts()
+        self.touched = {"item": block.items.read(), "tag": block.tags.read()}
         self.factors = {"item": item_factor, "tag": tag_factor}
         self._rows: dict[str, np.ndarray] = {}
         self.n_users = len(self.posts.user_bounds) - 1
@@ -145,11 +182,10 @@ class Sweep:
         else:
             tucker.add_to_tags(self.posts, users.start, slabs, self.rows("item"), sums)
 
+    def partial_sums(self, mode: str, sums: np.ndarray) -> PartialSums:
+        return PartialSums.of(self.factors[mode], self.touched[mode], sums)
 
-def _localised(tensor: Tensor, block: Block) -> Output:
+
+def _localised(tensor: Tensor, block: Block) -> PostBlock:
     posts, items, tags = posts_of(tensor.coo(block))
-    return Output({**posts._asdict(), "items": items, "tags": tags}, {"users": block})
-
-
-def _as_core(core: np.ndarray) -> Output:
-    return Output({"core": core.astype(np.float32)})
+    return PostBlock(block, [Bulk(array) for array in posts], Bulk(items), Bulk(tags))

@@ -5,22 +5,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from folkrec.store.arrays import Array
-from folkrec.store.store import Store
+from folkrec.store.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
 class Factors:
     """The model that the stage `name` stored: hooi, hosvd or cp."""
 
-    store: Store
+    snapshot: Snapshot
     name: str
 
     @property
     def core(self) -> np.ndarray:
-        return self.store.array(f"{self.name}/core").whole()
+        return self.snapshot.array(f"{self.name}/core").whole()
 
     def factor(self, axis: str) -> Array:
-        return self.store.array(f"{self.name}/{axis}_factor")
+        return self.snapshot.array(f"{self.name}/{axis}_factor")
 
     def slabs(self, user_rows: np.ndarray) -> np.ndarray:
         """G = core ×₁ (user row), as (users, item rank, tag rank)."""

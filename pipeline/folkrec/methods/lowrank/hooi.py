@@ -6,15 +6,25 @@ The start is random: on real data that ends at a better fit, and sooner, than si
 """
 
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from folkrec.methods import tall
-from folkrec.methods.lowrank.decomposition import Decomposition, Model, Problem, Sweep, tucker_ranks
-from folkrec.methods.tall import Tall
-from folkrec.store.scratch import Joined, Output, Piece
+from folkrec.methods.lowrank.decomposition import Decomposition, Model, PostBlock, Problem, Sweep, tucker_ranks
+from folkrec.methods.tall import Stripe, Tall
+from folkrec.store.joined import Joined
+from folkrec.store.pieces import Bulk
 
 _MOMENTUM = 0.6
+
+
+class _Passed(NamedTuple):
+    """What a pass found in one block."""
+
+    pull: np.ndarray  # the users' moments times their projections, which is the directions' next step
+    projected: np.ndarray  # the Gram matrix of the projections
+    update: Any  # `PartialSums` for items or tags; for users, their projections as a `Stripe`
 
 
 def _solve(problem: Problem) -> Model:
@@ -24,9 +34,9 @@ def _solve(problem: Problem) -> Model:
         "tag": tall.random_basis(job, "start tags", sizes.tags, tag_rank, [problem.seed, 2]),
     }
 
-    def run(step: str, mode: str, directions: np.ndarray) -> list[Piece]:
+    def run(step: str, mode: str, directions: np.ndarray) -> list[_Passed]:
         task = partial(_pass, factors["item"].rows, factors["tag"].rows, mode, directions)
-        return job.map(step, task, [block.bare() for block in problem.blocks])
+        return job.map(step, task, problem.blocks)
 
     directions = np.random.default_rng([problem.seed, 0]).standard_normal((item_rank * tag_rank, user_rank))
     directions = directions @ tall.inverse_root(tall.gram(directions))
@@ -36,38 +46,38 @@ def _solve(problem: Problem) -> Model:
     while not problem.has_settled(fits) and len(fits) < problem.options.sweeps:
         for mode in factors:
             step = f"sweep {len(fits) + 1} {mode}s"
-            partials = run(step, mode, directions)
-            factors[mode] = tall.stepped(job, step, partials, factors[mode], momentum)
-            directions = _improved(directions, Tall(partials))
-        fits.append(_fit(_core(Tall(partials))[1], problem))
+            passed = run(step, mode, directions)
+            factors[mode] = tall.stepped(job, step, [own.update for own in passed], factors[mode], momentum)
+            directions = _improved(directions, passed)
+        fits.append(_fit(_core(passed)[1], problem))
         momentum = _MOMENTUM if len(fits) == 1 or fits[-1] > fits[-2] else 0.0  # restart after an overshoot
     converged = problem.has_settled(fits)
 
-    directions = _improved(directions, Tall(run("settle users", "user", directions)))
-    projections = Tall(run("users", "user", directions))
-    whitening, core = _core(projections)
+    directions = _improved(directions, run("settle users", "user", directions))
+    passed = run("users", "user", directions)
+    whitening, core = _core(passed)
     fits[-1] = _fit(core, problem)
-    users = tall.combined(job, "user basis", [(projections, whitening)])
+    users = tall.combined(job, "user basis", [(Tall([own.update for own in passed]), whitening)])
     return Model(core.reshape(problem.ranks), (users, factors["item"], factors["tag"]), fits, converged)
 
 
-def _improved(directions: np.ndarray, found: Tall) -> np.ndarray:
-    pull = found.total("pull")
+def _improved(directions: np.ndarray, passed: list[_Passed]) -> np.ndarray:
+    pull = tall.total(own.pull for own in passed)
     return np.hstack([pull, directions]) @ tall.step_weights(pull.T @ pull, pull.T @ directions, 0)
 
 
-def _core(found: Tall) -> tuple[np.ndarray, np.ndarray]:
+def _core(passed: list[_Passed]) -> tuple[np.ndarray, np.ndarray]:
     """The matrix that makes the users' projections orthonormal, and the unfolded core that goes with them."""
-    whitening = tall.inverse_root(found.total("projected"), 1e-9)
-    return whitening, whitening @ found.total("pull").T
+    whitening = tall.inverse_root(tall.total(own.projected for own in passed), 1e-9)
+    return whitening, whitening @ tall.total(own.pull for own in passed).T
 
 
 def _fit(core: np.ndarray, problem: Problem) -> float:
     return min(float(np.square(core).sum()) / problem.sizes.assignments, 1.0)
 
 
-def _pass(items: Joined, tags: Joined, mode: str, directions: np.ndarray, block: Piece) -> Output:
-    """A block's part of the update of the directions and of `mode`. The user mode's is the users' projections."""
+def _pass(items: Joined, tags: Joined, mode: str, directions: np.ndarray, block: PostBlock) -> _Passed:
+    """A block's part of the update of the directions and of `mode`."""
     sweep, directions = Sweep(block, items, tags), directions.astype(np.float32)
     sums = sweep.zeros(mode) if mode != "user" else None
     projections, pull = np.empty((sweep.n_users, directions.shape[1]), np.float32), np.zeros_like(directions)
@@ -78,10 +88,8 @@ def _pass(items: Joined, tags: Joined, mode: str, directions: np.ndarray, block:
         pull += flat.T @ projections[users]
         if sums is not None:
             sweep.add(mode, users, (projections[users] @ directions.T).reshape(moments.shape), sums)
-    summary = {"pull": pull, "projected": tall.gram(projections)}
-    if sums is not None:
-        return tall.partial_sums(sweep.factors[mode], sweep.touched[mode], sums, **summary)
-    return Output({"rows": projections}, summary)
+    update = Stripe(Bulk(projections)) if sums is None else sweep.partial_sums(mode, sums)
+    return _Passed(pull, tall.gram(projections), update)
 
 
 HOOI = Decomposition("hooi", _solve, tucker_ranks, passes=30)

@@ -11,12 +11,12 @@ import numpy as np
 from folkrec.core.csr import Csr
 from folkrec.core.indexing import pair_keys, run_starts
 from folkrec.core.sizes import Sizes
-from folkrec.kernels.tucker import Posts
 from folkrec.methods import tall
-from folkrec.methods.lowrank.decomposition import Decomposition, Model, Problem, Sweep, tucker_ranks
-from folkrec.methods.tall import Tall
-from folkrec.runtime.shuffle import Range, as_run, ranges
-from folkrec.store.scratch import Joined, Output, Piece
+from folkrec.methods.lowrank.decomposition import Decomposition, Model, PostBlock, Problem, Sweep, tucker_ranks
+from folkrec.methods.tall import Fibres
+from folkrec.runtime.shuffle import Keyed, Range, Samples, as_run, gathered, ranges
+from folkrec.store.joined import Joined
+from folkrec.tensor.rows import Rows
 
 _OVERSAMPLING = 16
 
@@ -25,64 +25,63 @@ def _solve(problem: Problem) -> Model:
     job, sizes, options = problem.job, problem.sizes, problem.options
     runs = job.map("sort by item", _by_item_and_tag, problem.blocks)
     unfoldings = {
-        "user": job.map("user fibres", partial(_user_fibres, sizes), ranges(runs, "samples")),
+        "user": job.map("user fibres", partial(_user_fibres, sizes), ranges(runs)),
         "item": job.map("item fibres", partial(_item_fibres, sizes), problem.blocks),
         "tag": job.map("tag fibres", partial(_tag_fibres, sizes), problem.blocks),
     }
     job.discard(runs)
     factors = []
     for number, (mode, blocks) in enumerate(unfoldings.items()):
-        length, rank = getattr(sizes, f"{mode}s"), problem.ranks[number]
+        length, rank = sizes.along(mode), problem.ranks[number]
         start = tall.random_basis(
             job, f"start {mode}s", length, min(rank + _OVERSAMPLING, length), [problem.seed, number]
         )
         done = lambda passes, gain: passes >= options.sweeps or gain <= options.tolerance / 10  # noqa: E731
         factors.append(tall.leading_vectors(job, f"{mode}s", blocks, start, rank, done)[0])
     users, items, tags = factors
-    core = Tall(job.map("project", partial(_projected, users.rows, items.rows, tags.rows), problem.blocks)).total(
-        "core"
-    )
+    core = tall.total(job.map("project", partial(_projected, users.rows, items.rows, tags.rows), problem.blocks))
     return Model(core, (users, items, tags), [min(float(np.square(core).sum()) / sizes.assignments, 1.0)])
 
 
-def _assignments(block: Piece) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    posts = Posts(*(block.read(name) for name in Posts._fields))
-    users = np.repeat(np.arange(*block["users"], dtype=np.int32), np.diff(posts.tag_bounds[posts.user_bounds]))
-    return (users, np.repeat(block.read("items")[posts.item], np.diff(posts.tag_bounds)), block.read("tags")[posts.tag])
+def _assignments(block: PostBlock) -> Rows:
+    posts = block.posts()
+    users = np.repeat(np.arange(*block.users, dtype=np.int32), np.diff(posts.tag_bounds[posts.user_bounds]))
+    items = np.repeat(block.items.read()[posts.item], np.diff(posts.tag_bounds))
+    return Rows(users, items, block.tags.read()[posts.tag])
 
 
-def _fibres(keys: np.ndarray, members: np.ndarray, length: int) -> Output:
+def _fibres(keys: np.ndarray, members: np.ndarray, length: int) -> Fibres:
     """One fibre for each distinct key, holding the members that have it."""
     order = np.argsort(keys, kind="stable")
     indptr = np.append(run_starts(keys[order]), len(keys))
-    return tall.fibres(Csr(indptr, members[order], np.ones(len(keys), np.float32)), length)
+    return Fibres.of(Csr(indptr, members[order], np.ones(len(keys), np.float32)), length)
 
 
-def _item_fibres(sizes: Sizes, block: Piece) -> Output:
+def _item_fibres(sizes: Sizes, block: PostBlock) -> Fibres:
     users, items, tags = _assignments(block)
     return _fibres(pair_keys(users, tags), items, sizes.items)
 
 
-def _tag_fibres(sizes: Sizes, block: Piece) -> Output:
+def _tag_fibres(sizes: Sizes, block: PostBlock) -> Fibres:
     users, items, tags = _assignments(block)
     return _fibres(pair_keys(users, items), tags, sizes.tags)
 
 
-def _by_item_and_tag(block: Piece) -> Output:
+def _by_item_and_tag(block: PostBlock) -> tuple[Keyed, Samples]:
     users, items, tags = _assignments(block)
     keys = pair_keys(items, tags)
     order = np.argsort(keys, kind="stable")
-    return as_run(keys[order], users=users[order])
+    return as_run(keys[order], users[order])
 
 
-def _user_fibres(sizes: Sizes, span: Range) -> Output:
-    return _fibres(*span.gather("users"), sizes.users)
+def _user_fibres(sizes: Sizes, span: Range[Keyed]) -> Fibres:
+    return _fibres(*gathered(span), sizes.users)
 
 
-def _projected(users: Joined, items: Joined, tags: Joined, block: Piece) -> Output:
-    sweep, rows = Sweep(block, items, tags), users.slice(*block["users"])
-    core = sum(np.tensordot(rows[group], sweep.moments(group), (0, 0)) for group in sweep.groups())
-    return Output(summary={"core": core})
+def _projected(users: Joined, items: Joined, tags: Joined, block: PostBlock) -> np.ndarray:
+    """A block's part of the core."""
+    sweep, rows = Sweep(block, items, tags), users.slice(*block.users)
+    return np.asarray(sum(np.tensordot(rows[group], sweep.moments(group), (0, 0)) for group in sweep.groups()))
 
 
 HOSVD = Decomposition("hosvd", _solve, tucker_ranks, passes=40)

@@ -8,15 +8,15 @@ import numpy as np
 
 from folkrec.core.ranking import Ranking
 from folkrec.core.sizes import Sizes
-from folkrec.core.text import format_bytes
+from folkrec.core.text import MIB, format_bytes
 from folkrec.kernels.search import FLOOR, fold_maxima
 from folkrec.kernels.top import BY_INDEX, top_of
 from folkrec.methods.lowrank.factors import Factors
 from folkrec.methods.lowrank.settings import TensorSettings
-from folkrec.runtime.budget import MIB, Cost
-from folkrec.runtime.stage import Facts, Job, Stage
-from folkrec.store.arrays import Array
-from folkrec.store.scratch import Output
+from folkrec.runtime.budget import Cost
+from folkrec.runtime.stage import Facts, Job, Stage, Written
+from folkrec.store.arrays import Array, NewArray
+from folkrec.store.specs import Spec
 from folkrec.tensor.stored import Block, Tensor
 
 AUTO_BYTES = 256 * MIB
@@ -25,13 +25,15 @@ _CHUNKS_IN_TASK = 64
 
 
 def stage(model: Stage, options: TensorSettings) -> Stage:
-    settings = options.flat("reconstruct", "stripe")
+    name = f"{model.name}/reconstruction"
     return Stage(
-        f"{model.name}/reconstruction",
+        name,
         partial(_build, model.name, options),
         partial(_cost, options),
         (model,),
-        settings,
+        arrays={name: Spec("user item tag", "float32", "the model's value of each cell, chunked by tag stripe")},
+        settings=options.flat("reconstruct", "stripe"),
+        defaults=options.defaults(),
     )
 
 
@@ -62,39 +64,45 @@ def _even_part(length: int, most: int) -> int:
 
 def _cost(options: TensorSettings, sizes: Sizes) -> Cost:
     if not sizes.tags or not is_stored(options, sizes):
-        return Cost(0)
+        return Cost()
     shape = (sizes.users, sizes.items, sizes.tags)
     size = 4 * math.prod(
         -(-length // step) * step for length, step in zip(shape, chunk_shape(shape, options.stripe), strict=True)
     )
     return Cost(
-        64 * MIB, reusable_bytes=4 * max(options.rank) * sum(shape), stored_bytes=size, core_seconds=1.5e-9 * size
+        task={"a chunk, and what it is made from": 64 * MIB},
+        reusable={"factors": 4 * max(options.rank) * sum(shape)},
+        stored={"cells": size},
+        seconds={"cells": 1.5e-9 * size},
+        disk_remedy="set tensor.reconstruct=never",
     )
 
 
 def _build(name: str, options: TensorSettings, job: Job) -> Facts:
-    sizes = Tensor(job.store).sizes
+    sizes = Tensor.of(job.snapshot).sizes
     size = format_bytes(size_of(sizes))
     if not is_stored(options, sizes):
         return {"notes": [f"{name}: the reconstruction ({size}) is not stored; lists come from the bounded search."]}
     shape = (sizes.users, sizes.items, sizes.tags)
-    array = job.create(job.stage.name, shape, chunks := chunk_shape(shape, options.stripe))
+    array = job.new_array(job.stage.name, shape, chunks := chunk_shape(shape, options.stripe))
     corners = (
         range(0, length, step) for length, step in zip(shape, (*chunks[:2], _CHUNKS_IN_TASK * chunks[2]), strict=True)
     )
-    job.map("stripes", partial(_write_stripes, Factors(job.store, name), array), product(*corners))
+    job.write([array], partial(_write_stripes, Factors(job.snapshot, name), array), product(*corners))
     return {"notes": [f"{name}: the reconstruction ({size}) is stored, and lists come from its stripes."]}
 
 
-def _write_stripes(factors: Factors, array: Array, corner: tuple[int, int, int]) -> Output:
+def _write_stripes(factors: Factors, array: NewArray, corner: tuple[int, int, int]) -> Written:
     def span(axis: int, start: int) -> slice:
         return slice(start, min(start + array.chunks[axis], array.shape[axis]))
 
     users, items = span(0, corner[0]), span(1, corner[1])
     mixed = factors.mixed(np.r_[users], np.r_[items])
+    written: Written = {}
     for start in range(corner[2], array.shape[2], array.chunks[2])[:_CHUNKS_IN_TASK]:
-        array[users, items, span(2, start)] = factors.stripe(mixed, np.r_[span(2, start)])
-    return Output()
+        tags = span(2, start)
+        written |= array.write((users, items, tags), factors.stripe(mixed, np.r_[tags]))
+    return written
 
 
 def reduced(tensor: Tensor, array: Array, block: Block, options: TensorSettings) -> tuple[Ranking, Ranking]:
@@ -114,4 +122,4 @@ def reduced(tensor: Tensor, array: Array, block: Block, options: TensorSettings)
     def best(values: np.ndarray, width: int, precedence: np.ndarray) -> Ranking:
         return top_of(np.where(values >= FLOOR, np.arange(values.shape[1]), -1), values, width, precedence)
 
-    return best(item_best, options.candidates, tensor.precedence()), best(tag_best, options.preferences, BY_INDEX)
+    return best(item_best, options.candidates, tensor.precedence), best(tag_best, options.preferences, BY_INDEX)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from folkrec.core.csr import Csr
-from folkrec.core.indexing import pair_keys
+from folkrec.core.indexing import rising_order
 from folkrec.core.ranking import Ranking
 from folkrec.kernels import diffusion as kernels
 from folkrec.kernels.diffusion import LANES
@@ -15,9 +15,9 @@ class Panels:
     """What the stage `name` stored, ready to rank one panel after another."""
 
     def __init__(self, tensor: Tensor, name: str, n: int, allowed: np.ndarray) -> None:
-        self.n, self.allowed, self.precedence = n, allowed, tensor.precedence()
-        self.item_users, self.inflows = tensor.transposes.item_users, tensor.store.matrix(f"{name}/inflows")
-        self.items, self.totals = (tensor.store.array(f"{name}/inflow_{part}").whole() for part in ("item", "total"))
+        self.n, self.allowed, self.precedence = n, allowed, tensor.precedence
+        self.item_users, self.inflows = tensor.transposes.item_users, tensor.snapshot.matrix(f"{name}/inflows")
+        self.items, self.totals = (tensor.snapshot.array(f"{name}/inflow_{part}").whole() for part in ("item", "total"))
         self.tiles, self.panel = self.inflows.tiles(), np.empty((tensor.sizes.users, LANES), np.float32)
 
     def top(self, amounts: Csr, users: np.ndarray, seen: Csr) -> Ranking:
@@ -40,7 +40,7 @@ class Panels:
 
     def _fill(self, amounts: Csr, users: np.ndarray) -> None:
         self.panel.fill(0)
-        order = np.sort(pair_keys(amounts.indices, np.arange(len(amounts.indices)))).astype(np.int32)
+        order = rising_order(amounts.indices)
         posts = amounts.indices[order], amounts.rows()[order], amounts.values[order]
         kernels.fill_panel(self.panel, *posts, self.item_users.covering(amounts.indices))
         # What returns to the user reaches only seen items, and would loosen the bound.

@@ -1,0 +1,184 @@
+"""Builds the graph from the tensor, with or without some of its posts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from folkrec.core.columns import side_by_side
+from folkrec.core.csr import Csr, power
+from folkrec.core.indexing import falling_order, first_key, pair_keys
+from folkrec.core.sizes import Sizes
+from folkrec.kernels.top import strongest
+from folkrec.methods import tall
+from folkrec.methods.blend import graph
+from folkrec.methods.blend.graph import ITEM_TRAITS, TAG_TRAITS, GraphFiles, Traits, head_places, head_size, on_head
+from folkrec.methods.tall import Fibres
+from folkrec.runtime.stage import Job
+from folkrec.store.chunked import Chunked, Matrix
+from folkrec.store.joined import Joined, joined_matrix
+from folkrec.store.pieces import Bulk, bulk_matrix
+from folkrec.tensor.stored import Tensor
+
+R = TypeVar("R")
+Tile = tuple[int, int]
+TAG_WEIGHT = 0.5  # of the tag rows against the user rows, in the spectral basis
+_TAG_COUNT_EXPONENT = 0.75  # a step from a tag to an item weighs their count to this power
+_PASSES = 4
+_HALF_GAIN_AT = 20  # the singular value at which the filter passes half
+
+
+class Counts(NamedTuple):
+    """A stored matrix of counts, less some held-out entries."""
+
+    matrix: Matrix
+    held: Chunked | None = None  # their sorted `pair_keys`, once for each count
+
+    def rows(self, tile: Tile) -> Csr:
+        rows = self.matrix.slice(*tile)
+        if self.held is None:
+            return rows
+        low, high = map(first_key, tile)
+        keys = self.held.whole()
+        own_keys = keys[slice(*np.searchsorted(keys, [low, high]))] - low
+        values = rows.values.copy()
+        np.subtract.at(values, np.searchsorted(rows.keys(), own_keys), 1)
+        return rows.with_values(values).where(values > 0)
+
+
+class Data(NamedTuple):
+    """The tensor in each order that the graph is built from."""
+
+    user_items: Counts
+    item_users: Counts
+    item_tags: Counts
+    tag_items: Counts
+    tag_users: Counts
+
+    @classmethod
+    def of(cls, tensor: Tensor, held: Mapping[str, Chunked] | None = None) -> "Data":
+        matrices = {"user_items": tensor.posts, **tensor.transposes._asdict()}
+        return cls(**{name: Counts(matrix, held[name] if held else None) for name, matrix in matrices.items()})
+
+
+class _Rows(NamedTuple):
+    """Some rows of one of the graph's matrices, and those rows' traits."""
+
+    matrix: Matrix
+    traits: Bulk
+
+    @classmethod
+    def of(cls, rows: Csr, names: Sequence[str], traits: Mapping[str, np.ndarray]) -> "_Rows":
+        return cls(bulk_matrix(rows), Bulk(side_by_side(names, traits)))
+
+
+_TRAITS_BY_TAGS = ("tags", "assignments", "tag popularity", "tag scale")
+
+
+def build(job: Job, data: Data, sizes: Sizes, seed: int) -> GraphFiles:
+    def over(step: str, counts: Counts, task: Callable[..., R], *arguments: Any) -> list[R]:
+        return job.map(step, partial(task, counts, *arguments), counts.matrix.tiles() or [(0, 0)])
+
+    user_degrees = Joined(over("user degrees", data.user_items, _degrees))
+    tag_degrees = Joined(over("tag degrees", data.tag_users, _degrees))
+    tag_items, tag_traits = _joined(TAG_TRAITS, over("tag rows", data.tag_items, _tag_rows, tag_degrees, sizes.items))
+    item_tags, by_tags = _joined(_TRAITS_BY_TAGS, over("item tags", data.item_tags, _item_tags, tag_traits))
+    item_users, item_traits = _joined(
+        ITEM_TRAITS, over("item users", data.item_users, _item_users, user_degrees, by_tags)
+    )
+    user_items = joined_matrix(over("user rows", data.user_items, _user_rows, item_traits))
+
+    head, tag_rows = job.one("head", partial(_head, item_traits, item_tags, tag_traits), head_size(sizes))
+    user_rows = over("spectral rows", data.user_items, _spectral_rows, item_traits, head)
+    return GraphFiles(
+        user_items=user_items,
+        item_users=item_users,
+        item_tags=item_tags,
+        tag_items=tag_items,
+        item_traits=item_traits,
+        tag_traits=tag_traits,
+        head=head,
+        basis=_basis(job, [tag_rows, *user_rows], len(head), seed),
+    )
+
+
+def _joined(names: Sequence[str], parts: Sequence[_Rows]) -> tuple[Matrix, Traits]:
+    return joined_matrix([part.matrix for part in parts]), Traits(names, Joined(part.traits for part in parts))
+
+
+def _basis(job: Job, rows: Sequence[Fibres], n_columns: int, seed: int) -> Chunked:
+    """The rows' leading right singular vectors, each scaled by the root of the filter's gain."""
+    rank = min(graph.COMPONENTS, n_columns)
+    start = tall.random_basis(job, "start", n_columns, rank, [seed, 3])
+    singular, values = tall.leading_vectors(job, "basis", rows, start, rank, lambda passes, _: passes == _PASSES)
+    gains = values / (values + values[min(_HALF_GAIN_AT, len(values) // 4)] + 1e-30)
+    return tall.combined(job, "filter", [(singular, np.diag(np.sqrt(gains)))]).rows
+
+
+def _degrees(counts: Counts, tile: Tile) -> Bulk:
+    return Bulk(counts.rows(tile).lengths().astype(np.float32))
+
+
+def _tag_rows(counts: Counts, tag_degrees: Chunked, n_items: int, tile: Tile) -> _Rows:
+    rows = counts.rows(tile)
+    kept = strongest(rows, graph.TAG_ITEMS)
+    traits = {
+        "assignments": rows.sums(),
+        "items": rows.lengths(),
+        "idf": np.log((2 + n_items) / (1 + rows.lengths())),
+        "log users": np.log1p(tag_degrees.slice(*tile)),
+    }
+    return _Rows.of(kept.with_values(kept.values**_TAG_COUNT_EXPONENT), TAG_TRAITS, traits)
+
+
+def _tf_idf(item_tags: Csr, tag_traits: Traits) -> Csr:
+    return item_tags.with_values(np.sqrt(item_tags.values) * tag_traits.whole().column("idf")[item_tags.indices])
+
+
+def _item_tags(counts: Counts, tag_traits: Traits, tile: Tile) -> _Rows:
+    rows = counts.rows(tile)
+    kept, assignments = strongest(rows, graph.ITEM_TAGS), rows.sums()
+    log_users = tag_traits.whole().column("log users")[rows.indices]
+    traits = {
+        "tags": rows.lengths(),
+        "assignments": assignments,
+        "tag popularity": rows.with_values(rows.values * log_users).sums() / np.maximum(assignments, 1),
+        "tag scale": power(_tf_idf(kept, tag_traits).norms(), -1),
+    }
+    return _Rows.of(kept, _TRAITS_BY_TAGS, traits)
+
+
+def _item_users(counts: Counts, user_degrees: Chunked, by_tags: Traits, tile: Tile) -> _Rows:
+    rows = counts.rows(tile)
+    their_posts, posts = user_degrees.whole()[rows.indices], rows.lengths()
+    kept = strongest(rows.with_values(their_posts**-graph.USER_EXPONENT), graph.ITEM_USERS)
+    traits = {
+        "posts": posts,
+        "user activity": rows.with_values(np.log1p(their_posts)).sums() / np.maximum(posts, 1),
+        **dict(zip(by_tags.names, by_tags.values.slice(*tile).T, strict=True)),
+    }
+    return _Rows.of(kept.scaled(power(posts, -graph.ITEM_EXPONENT)), ITEM_TRAITS, traits)
+
+
+def _user_rows(counts: Counts, item_traits: Traits, tile: Tile) -> Matrix:
+    rows = counts.rows(tile)
+    kept = strongest(rows.with_values(item_traits.whole().column("posts")[rows.indices]), graph.USER_ITEMS)
+    return bulk_matrix(kept.with_values(kept.values**-graph.POPULARITY_PENALTY))
+
+
+def _head(item_traits: Traits, item_tags: Matrix, tag_traits: Traits, size: int) -> tuple[Bulk, Fibres]:
+    """The most posted items, and the tags' rows of the matrix that the basis is fitted to."""
+    head = np.sort(falling_order(item_traits.whole().column("posts").copy())[:size])
+    by_item = _tf_idf(item_tags.select(head), tag_traits).unit()
+    tags, places = np.unique(by_item.indices, return_inverse=True)
+    keys = pair_keys(places, by_item.rows())
+    order = np.argsort(keys)
+    by_tag = Csr.from_keys(keys[order], TAG_WEIGHT * by_item.values[order], len(tags))
+    return Bulk(head), Fibres.of(by_tag, size)
+
+
+def _spectral_rows(counts: Counts, item_traits: Traits, head: Chunked, tile: Tile) -> Fibres:
+    item_posts = item_traits.whole().column("posts")
+    rows = on_head(counts.rows(tile), item_posts, head_places(head.whole(), len(item_posts)))
+    return Fibres.of(rows, len(head))

@@ -1,0 +1,63 @@
+"""What blend's stages cost."""
+
+from folkrec.core.sizes import Sizes
+from folkrec.core.text import MIB
+from folkrec.methods.blend import graph, training
+from folkrec.methods.blend.scorer import USERS_AT_ONCE
+from folkrec.runtime.budget import Cost
+from folkrec.tensor.stored import block_bytes
+
+
+def _graph_bytes(sizes: Sizes) -> dict[str, float]:
+    return {
+        "posts in both orders": 16 * sizes.posts,
+        "tags in both orders": 10 * sizes.assignments,
+        "traits": 28 * sizes.items + 8 * sizes.tags,
+    }
+
+
+def _basis_bytes(sizes: Sizes) -> int:
+    return 4 * graph.COMPONENTS * graph.head_size(sizes)
+
+
+def building(sizes: Sizes) -> Cost:
+    basis = _basis_bytes(sizes)
+    return Cost(
+        task={"a tile": block_bytes(sizes, 80), "a step on the basis": 12 * basis, "the head": 24 * sizes.items},
+        resident={"traits": 32 * sizes.items + 16 * sizes.tags},
+        reusable={"the basis": 2 * basis},
+        stored=_graph_bytes(sizes),
+        scratch={**_graph_bytes(sizes), "spectral rows": 16 * sizes.posts},
+        seconds={"start": 0.1, "the basis": 1e-7 * basis, "rows": 3e-7 * sizes.posts + 1.3e-7 * sizes.assignments},
+    )
+
+
+def walking(sizes: Sizes, users: int) -> Cost:
+    head = graph.head_size(sizes)
+    return Cost(
+        task={
+            "a sum for each item": 24 * sizes.items,
+            "spectral values": 8 * USERS_AT_ONCE * head,
+            "rows gathered when the cache is small": min(8 * sizes.posts + 16 * sizes.assignments, 160 * MIB),
+            "features": 48 * MIB,
+        },
+        resident={"traits": 40 * sizes.items + 16 * sizes.tags, "the basis in three scalings": 3 * _basis_bytes(sizes)},
+        reusable={name: 1.5 * size for name, size in _graph_bytes(sizes).items()},
+        seconds={
+            "ranking": 1e-4 * users,
+            "spectral values": 2e-8 * head * users,
+            "walks": 2e-6 * min(sizes.posts / sizes.users, 300) * users,
+        },
+    )
+
+
+def fitting(sizes: Sizes) -> Cost:
+    users = min(sizes.users, training.MOST_USERS)
+    build, walk = building(sizes), walking(sizes, users)
+    return Cost(
+        task=max(build.task, walk.task, {"the examples' features": 1e5 * users}, key=lambda terms: sum(terms.values())),
+        resident=walk.resident,
+        reusable=walk.reusable,
+        scratch=build.scratch,
+        seconds={"the graph": 1.3 * build.core_seconds, "examples": 2 * walk.core_seconds, "the fit": 1},
+    )

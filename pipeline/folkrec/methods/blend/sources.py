@@ -1,0 +1,92 @@
+"""Where candidates come from. Each source offers a user its best few unseen items."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from folkrec.core.csr import Csr
+from folkrec.kernels.blend import gather_candidates, offer_dense
+from folkrec.kernels.top import EVERYTHING, heaps, strongest
+from folkrec.methods.blend.walker import Walker
+
+LEADS = 30  # the tags through which candidates are sought
+
+
+@dataclass(frozen=True, eq=False)
+class Pick:
+    """A source that ranks items by itself."""
+
+    name: str
+    quota: int
+    best: Callable[[Walker, int, np.ndarray], np.ndarray]  # given the quota and `allowed`: (users, quota), -1 pads
+
+
+@dataclass(frozen=True, eq=False)
+class Walk:
+    """A source whose scores are a sparse product."""
+
+    name: str
+    quota: int
+    start: Callable[[Walker], Csr]
+    onward: str  # the graph's matrix that leads on to items
+
+
+def _spectral_best(walker: Walker, quota: int, allowed: np.ndarray) -> np.ndarray:
+    best, graph = heaps(len(walker.profiles), quota), walker.graph
+    values = walker.filtered @ graph.scaled_basis.T
+    offer_dense(values, walker.noise_floors, graph.head, walker.profiles.seen, allowed, walker.precedence, *best)
+    return best.indices
+
+
+def _own_leads(walker: Walker) -> Csr:
+    return strongest(walker.own_tags.with_values(walker.own_tags.values * walker.own_tag_rarity**2), LEADS)
+
+
+def _carried_leads(walker: Walker) -> Csr:
+    promise = walker.coverage * np.sqrt(walker.carried_tag_traits.column("items"))
+    return strongest(walker.carried_tags.with_values(promise), LEADS)
+
+
+NEIGHBOURS = Walk("neighbours", quota=50, start=attrgetter("neighbours"), onward="user_items")
+CLOSEST_NEIGHBOURS = Walk("closest neighbours", quota=0, start=attrgetter("closest_neighbours"), onward="user_items")
+PICKS = (Pick("spectral", quota=30, best=_spectral_best),)
+# A walk's scores are known for its own finds and all earlier ones, so those that are signals too come last.
+WALKS = (
+    Walk("own tags", quota=20, start=_own_leads, onward="tag_items"),
+    Walk("items' tags", quota=20, start=_carried_leads, onward="tag_items"),
+    NEIGHBOURS,
+    CLOSEST_NEIGHBOURS,
+)
+POOL = NEIGHBOURS.quota  # the longest list for which the quotas do
+
+
+class Found(NamedTuple):
+    items: np.ndarray  # int32 (users, width), padded with -1
+    walked: dict[Walk, np.ndarray]  # each walk's score for each of them
+
+
+def find(walker: Walker, allowed: np.ndarray = EVERYTHING, at_least: int = 0) -> Found:
+    """Each user's candidates. `at_least` raises the quota of every source that has one."""
+    picked = np.hstack([pick.best(walker, max(pick.quota, at_least), allowed) for pick in PICKS])
+    return _walked(walker, picked, [walk.quota and max(walk.quota, at_least) for walk in WALKS], allowed)
+
+
+def given(walker: Walker, items: np.ndarray) -> Found:
+    """These items as the only candidates."""
+    return _walked(walker, items, [0] * len(WALKS), EVERYTHING)
+
+
+def _walked(walker: Walker, picked: np.ndarray, quotas: list[int], allowed: np.ndarray) -> Found:
+    starts = {walk: walk.start(walker) for walk in WALKS}
+    matrices = {}
+    for name in {walk.onward for walk in WALKS}:
+        reached = np.concatenate([start.indices for walk, start in starts.items() if walk.onward == name])
+        matrices[name] = getattr(walker.graph, name).covering(reached)
+    factors = tuple(starts.values()), tuple(matrices[walk.onward] for walk in WALKS)
+    items, scores = gather_candidates(
+        *factors, np.array(quotas), picked, walker.profiles.seen, allowed, walker.precedence
+    )
+    return Found(items, dict(zip(WALKS, scores, strict=True)))
