@@ -101,6 +101,7 @@ def test_a_users_own_workers_end_as_they_began(generated, tmp_path):
         return threads, pyarrow.default_memory_pool().backend_name
 
     def widen():
+        __import__("scipy.linalg")
         import threadpoolctl
 
         threadpoolctl.threadpool_limits(2, "blas")

@@ -19,6 +19,7 @@ from folkrec.files.outputs import Output
 
 FORMATS = (".csv", ".parquet", ".jsonl")
 _FORMULA = r"^\s*[-=+@]|^[\t\r]"
+_NEEDS_QUOTES = '[",;\t\r\n]'  # semicolons and tabs too, since many spreadsheets split at them
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
@@ -64,12 +65,14 @@ def _csv_cells(column: pa.Array, raw: bool, written: Written) -> pa.Array:
     text = column.cast(pa.string())
     if not pa.types.is_string(column.type):
         return text
+    if not pc.match_substring_regex(text, f"{_FORMULA}|{_NEEDS_QUOTES}").true_count:
+        return text
     if not raw and (risky := pc.match_substring_regex(text, _FORMULA)).true_count:
         risky = pc.and_not(risky, pc.match_substring_regex(text, _NUMBER))
         written.escaped_cells += risky.true_count
         text = pc.if_else(risky, _joined("'", text), text)
-    # Semicolons and tabs are quoted too, since many spreadsheets split at them.
-    if (special := pc.match_substring_regex(text, '[",;\t\r\n]')).true_count:
+
+    if (special := pc.match_substring_regex(text, _NEEDS_QUOTES)).true_count:
         text = pc.if_else(special, _joined('"', pc.replace_substring(text, '"', '""'), '"'), text)
     return text
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import filelock
+import locket
 
 from folkrec.core.arguments import PathLike
 
@@ -23,8 +23,8 @@ def temporary_folder(parent: PathLike | None = None) -> Iterator[Path]:
     folder = Path(tempfile.mkdtemp(_SUFFIX, _PREFIX, parent))
     try:
         with ExitStack() as held:
-            with suppress(NotImplementedError):  # without locks, no folder is ever taken for abandoned
-                held.enter_context(filelock.FileLock(folder / _LOCK))
+            with suppress(OSError):  # without locks, no folder is ever taken for abandoned
+                held.enter_context(locket.lock_file(str(folder / _LOCK)))
             (folder / _WORK).mkdir()
             yield folder / _WORK
     finally:
@@ -33,7 +33,7 @@ def temporary_folder(parent: PathLike | None = None) -> Iterator[Path]:
 
 def _remove_if_abandoned(folder: Path) -> None:
     """Its maker takes the lock before there is any work, and the system frees it when the maker dies."""
-    with suppress(OSError, NotImplementedError):
+    with suppress(OSError, locket.LockError):
         if not folder.is_symlink() and (folder / _WORK).is_dir():
-            with filelock.FileLock(folder / _LOCK, blocking=False):
+            with locket.lock_file(str(folder / _LOCK), timeout=0):
                 shutil.rmtree(folder)

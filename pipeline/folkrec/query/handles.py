@@ -4,6 +4,9 @@ import os
 from functools import lru_cache
 
 from folkrec.core.arguments import PathLike
+from folkrec.store import commits
+from folkrec.store.cache import Cache
+from folkrec.store.objects import Objects, resolve
 from folkrec.store.snapshot import Snapshot
 
 _RECENT_PATHS = 2  # whose snapshots stay warm for callers who pass a path each time
@@ -21,10 +24,11 @@ class Handle:
 
     def snapshot(self) -> Snapshot:
         """The same object, with all that it has loaded, until the store has another commit."""
-        old, new = self._snapshot, Snapshot.open(self.location)
-        if (new.location, new.manifest.checksum) == (old.location, old.manifest.checksum):
+        old, objects = self._snapshot, Objects(resolve(self.location))
+        manifest = commits.latest(objects)
+        if (objects, manifest.checksum) == (old.objects, old.manifest.checksum):
             return old
-        self._snapshot = new
+        new = self._snapshot = Snapshot(objects, manifest, Cache())
         old.cache.clear()
         return new
 

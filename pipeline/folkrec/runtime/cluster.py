@@ -78,6 +78,7 @@ class Cluster(Executor):
     def share(self, stage: str, cost: Cost) -> Share:
         self._await_workers()
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+
         if self.local_budget_bytes is not None:
             count = len(self.client.cluster.worker_spec)
             return local_share(stage, cost, self.local_budget_bytes, count)
@@ -101,17 +102,19 @@ class Cluster(Executor):
         window = share.tasks_at_once if share.tasks_at_once < cores else len(bundles)
         running: dict[distributed.Future, int] = {}
         results: dict[int, list[T]] = {}
-        finished: queue.SimpleQueue[distributed.Future] = queue.SimpleQueue()
+        done: queue.SimpleQueue[distributed.Future] = queue.SimpleQueue()
+
         try:
             while len(results) < len(bundles):
                 for number, bundle in islice(waiting, window - len(running)):
                     future = self.client.submit(_on_worker, bundle, self.own_workers, key=(prefix, number))
                     running[future] = number
-                    future.add_done_callback(finished.put)
-                future = self._next(finished)
-                found = results[running.pop(future)] = future.result()
-                for _ in found:
-                    advance()
+                    future.add_done_callback(done.put)
+                finished = self._drained(done)
+                for future, found in zip(finished, self.client.gather(finished), strict=True):
+                    results[running.pop(future)] = found
+                    for _ in found:
+                        advance()
         except distributed.KilledWorker:
             raise FolkrecError(
                 "One task ended several workers in a row, most likely for lack of memory. "
@@ -125,11 +128,11 @@ class Cluster(Executor):
                     self.client.cancel(list(running))
         return [result for number in range(len(bundles)) for result in results[number]]
 
-    def _next(self, finished: queue.SimpleQueue[distributed.Future]) -> distributed.Future:
-        """The next task to finish. Dask itself would wait for ever on a cluster without workers."""
+    def _drained(self, done: queue.SimpleQueue[distributed.Future]) -> list[distributed.Future]:
+        """The next tasks to finish. Dask itself would wait for ever on a cluster without workers."""
         while True:
             with suppress(queue.Empty):
-                return finished.get(timeout=_PATIENCE_SECONDS)
+                return [done.get(timeout=_PATIENCE_SECONDS), *(done.get() for _ in range(done.qsize()))]
             self._await_workers()
 
     def release_workers(self) -> None:

@@ -35,9 +35,10 @@ class Samples(NamedTuple):
     weights: np.ndarray  # what the rows from each sample to the next count for
 
     @classmethod
-    def of(cls, keys: np.ndarray) -> "Samples":
-        """Of rows that all weigh one."""
-        return cls(keys[::STRIDE], STRIDE, np.full(len(keys[::STRIDE]), STRIDE))
+    def of(cls, keys_of: Callable[[slice], np.ndarray]) -> "Samples":
+        """Of rows that all weigh one, given a way to get some rows' keys."""
+        keys = keys_of(slice(None, None, STRIDE))
+        return cls(keys, STRIDE, np.full(len(keys), STRIDE))
 
 
 class Range(NamedTuple, Generic[T]):
@@ -83,7 +84,7 @@ class Keyed(NamedTuple):
 
 
 def as_run(keys: np.ndarray, values: np.ndarray) -> tuple[Keyed, Samples]:
-    return Keyed(Bulk(keys), Bulk(values)), Samples.of(keys)
+    return Keyed(Bulk(keys), Bulk(values)), Samples.of(lambda rows: keys[rows])
 
 
 def gathered(span: Range[Keyed]) -> tuple[np.ndarray, np.ndarray]:
@@ -92,8 +93,8 @@ def gathered(span: Range[Keyed]) -> tuple[np.ndarray, np.ndarray]:
     for run, start, stop in span.slices:
         around = run.keys.read(start, stop)
         inner = span.trim(around)
-        keys.append(around[inner].copy())  # a view would keep all that was read around it
-        values.append(run.values.read(start + inner.start, start + inner.stop).copy())
+        keys.append(around[inner])
+        values.append(run.values.read(start + inner.start, start + inner.stop))
     return np.concatenate(keys), np.concatenate(values)
 
 

@@ -85,12 +85,9 @@ class Objects:
 
     def find(self, key: str) -> bytes | None:
         """The file's content, or None if there is no such file."""
-        if not is_remote(self.location) and not Path(self.location, key).is_file():
-            return None
-        try:
-            return bytes(self.get(key))
-        except FileNotFoundError:
-            return None
+        with suppress(FileNotFoundError), self.explained(), suppress(IsADirectoryError, NotADirectoryError):
+            return bytes(self.get(key)) if is_remote(self.location) else Path(self.location, key).read_bytes()
+        return None
 
     def sizes(self, prefix: str = "") -> dict[str, int]:
         """The size of every file below `prefix`."""

@@ -22,9 +22,9 @@ from folkrec.files.strings import ids_of
 from folkrec.runtime.shuffle import Samples
 from folkrec.tensor.options import DataOptions
 from folkrec.tensor.rows import UNTAGGED, BulkRows, Rows
+from folkrec.tensor.stored import MAX_ID_BYTES
 from folkrec.tensor.texts import Texts, sampled_run
 
-MAX_FIELD_BYTES = 16_384
 WHOLE_TAGS = "none"  # the --tag-separator that says that values are never lists
 _LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
@@ -90,11 +90,8 @@ def _faults(rows: Rows, texts: list[pa.Array]) -> Iterator[tuple[str, np.ndarray
         lengths = arrow.to_numbers(pc.binary_length(text))
         if axis != "tag" and not lengths.all():
             yield f"the {axis} is missing", (lengths == 0)[codes]
-        if lengths.max(initial=0) > MAX_FIELD_BYTES:
-            yield (
-                f"the {axis} is longer than the limit, {MAX_FIELD_BYTES:,} bytes",
-                (lengths > MAX_FIELD_BYTES)[codes],
-            )
+        if lengths.max(initial=0) > MAX_ID_BYTES:
+            yield (f"the {axis} is longer than the limit, {MAX_ID_BYTES:,} bytes", (lengths > MAX_ID_BYTES)[codes])
 
 
 def _repeated_header(rows: Rows, texts: list[pa.Array], reader: Reader) -> np.ndarray:

@@ -85,7 +85,7 @@ def _renumbered(task: tuple[BulkRows, tuple[list[_Places], ...]]) -> tuple[BulkR
         new_numbers = np.concatenate([*parts, np.array([UNTAGGED], np.int32)])  # as an index, UNTAGGED finds itself
         columns.append(new_numbers[own_numbers])
     rows = Rows(*columns)
-    return rows.bulk(), Samples.of(rows.post_keys())
+    return rows.bulk(), Samples.of(lambda some: rows.take(some).post_keys())
 
 
 def _merged_rows(span: Range[BulkRows]) -> BulkRows:

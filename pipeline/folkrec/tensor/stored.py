@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 BLOCK_ENTRIES = 1 << 20  # posts plus assignments
 _ENTRIES_WORTH_SPLITTING, _MOST_SMALL_BLOCKS = 100_000, 16  # small data is cut finer, to keep every core busy
+MAX_ID_BYTES = 16_384
 BATCH_BYTES = 16 * MIB  # of text that is gathered at once
 Block = tuple[int, int]  # a range of users
 
@@ -126,6 +127,8 @@ class Tensor:
     def text_batches(self, **indices: np.ndarray) -> list[slice]:
         """Cut rows into runs whose ids and names are small enough to hold. Each axis gives an index a row, or -1."""
         row_bytes = np.zeros(len(next(iter(indices.values()))), np.int64)
+        if 2 * len(indices) * len(row_bytes) * MAX_ID_BYTES <= BATCH_BYTES:
+            return [slice(None)]
         for axis, own in indices.items():
             for path in filter(self.snapshot.holds, (f"ids/{axis}", f"names/{axis}")):
                 row_bytes[own >= 0] += TextBytes(self.snapshot.array(path)).gather(own[own >= 0])

@@ -31,6 +31,7 @@ def _cost(sizes: Sizes) -> Cost:
     return Cost(
         task={"a block, sorted": block_bytes(sizes, 90), "chunks being copied": 24 * MIB},
         resident={"borders": 8 * max(sizes.items, sizes.tags)},
+        reusable={"the tensor, which is passed over three times": 4 * sizes.assignments + 8 * sizes.posts},
         stored=stored,
         scratch={**stored, "runs": 12 * sizes.assignments},
         seconds={"start": 0.1, "sorting": 3e-7 * (sizes.posts + sizes.assignments)},

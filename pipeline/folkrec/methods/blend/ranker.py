@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -20,8 +21,9 @@ _LOG_SCALE = 4  # brings the logarithms to about the range of the shares
 _NEWTON_STEPS = 12
 
 
+@cache
 def prior() -> Weights:
-    """Its order is that of the `features`."""
+    """Its order is that of the `features`. Callers never alter it."""
     weights = {signal.name: signal.prior._asdict() for signal in SIGNALS}
     for trait in TRAITS:
         weights.setdefault(trait.group, {})[trait.name] = trait.prior
@@ -51,18 +53,18 @@ class Ranker:
 def features(candidates: Candidates, item_traits: Columns, scales: Mapping[str, float]) -> np.ndarray:
     """As float32 (features, users, width). A signal that is silent on an item gives zeros."""
     pairs = Pairs(item_traits.take(candidates.items), candidates.habits)
-    typical = np.array([scales.get(signal.name, 0) for signal in SIGNALS])
-    share = np.minimum(candidates.values / np.maximum(candidates.best, 1e-30), _MOST_SHARE)
-    strength = np.log(1 + candidates.values * power(typical * _SOFTNESS, -1)[:, None, None]) / _LOG_SCALE
-    curves = Curve(
-        share=share,
-        strength=strength,
-        strength_if_rare=strength * pairs.rarity,
-        share_by_experience=np.log(1 + share / _SOFTNESS) * (pairs.experience / _LOG_SCALE),
-    )
-    rows = {(signal.name, name): own[k] for k, signal in enumerate(SIGNALS) for name, own in curves._asdict().items()}
-    rows |= {(trait.group, trait.name): trait.value(pairs) for trait in TRAITS}
-    return np.stack([rows[group, name] for group, names in prior().items() for name in names], dtype=np.float32)
+    inverse_scales = power(np.array([scales.get(signal.name, 0) for signal in SIGNALS]) * _SOFTNESS, -1)
+    names = [(group, name) for group, own in prior().items() for name in own]
+    found = np.empty((len(names), *candidates.items.shape), np.float32)
+    by_signal = found[: len(SIGNALS) * len(Curve._fields)].reshape(len(SIGNALS), len(Curve._fields), *found.shape[1:])
+    curves = Curve(*by_signal.swapaxes(0, 1))  # views, each as (signals, users, width)
+    np.minimum(candidates.values / np.maximum(candidates.best, 1e-30), _MOST_SHARE, out=curves.share)
+    np.divide(np.log(1 + candidates.values * inverse_scales[:, None, None]), _LOG_SCALE, out=curves.strength)
+    np.multiply(curves.strength, pairs.rarity, out=curves.strength_if_rare)
+    np.multiply(np.log(1 + curves.share / _SOFTNESS), pairs.experience / _LOG_SCALE, out=curves.share_by_experience)
+    for trait in TRAITS:
+        found[names.index((trait.group, trait.name))] = trait.value(pairs)
+    return found
 
 
 def fit(candidates: Candidates, item_traits: Columns, targets: np.ndarray) -> Ranker:
