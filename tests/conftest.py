@@ -32,6 +32,13 @@ def generated(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def generated_with_times(tmp_path_factory):
+    path = tmp_path_factory.mktemp("generated") / "timed.csv"
+    folkrec.generate(path, users=300, items=500, tags=90, assignments=14_000, times=True)
+    return path
+
+
+@pytest.fixture(scope="session")
 def store(generated):
     """Every method's lists for the generated data. Tests only read it."""
     folkrec.run(generated, generated.parent / "store", method=list(REGISTRY), set={"tensor.rank": 12}, quiet=True)
@@ -78,7 +85,7 @@ def small_blocks(monkeypatch):
         "runtime.budget._LEAST_CACHE_BYTES": 0,
         "runtime.shuffle.STRIDE": 4,
         "store.pieces._BLOCK_BYTES": 256,
-        "tensor.stored.BATCH_BYTES": 20_000,
+        "tensor.ids.BATCH_BYTES": 20_000,
         "query.recommending._ROWS_AT_ONCE": 70,
     }.items():
         monkeypatch.setattr(f"folkrec.{name}", value)

@@ -12,6 +12,7 @@ from unittest import mock
 
 import folkrec
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
 from folkrec.runtime.progress import Reporter
@@ -106,6 +107,15 @@ def random_rows(seed, users=30, items=40, tags=12, count=500, untagged=0.1):
     random = np.random.default_rng(seed)
     drawn = ((random.random((count, 3)) ** 2) * (users, items, tags)).astype(int)
     return [(f"u{u:03}", f"i{i:03}", "" if random.random() < untagged else f"t{t:03}") for u, i, t in drawn]
+
+
+def fashions(count=12_000, span=1500):
+    """Everyone follows the same ten items, which change abruptly after each `span` of posts. New users keep coming."""
+    random, times = np.random.default_rng(0), np.arange(count)
+    items = np.where(random.random(count) < 0.6, times // span * 10 + random.integers(10, size=count), -1)
+    items = np.where(items < 0, random.integers(400, size=count), items)
+    users = random.integers(times // 8 + 50)
+    return pd.DataFrame({"user": users, "item": items, "tag": random.integers(30, size=count), "time": times + 1})
 
 
 def array(store, path):

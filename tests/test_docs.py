@@ -4,11 +4,12 @@ import re
 import shlex
 
 import folkrec
+import pandas as pd
 import pytest
 from folkrec.cli import execute
 from folkrec.core.settings import Settings
 from folkrec.methods import registry
-from support import ROOT
+from support import ROOT, fashions
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -44,7 +45,7 @@ def test_every_setting_is_documented(method):
     assert all(f"`{key}`" in page for key in registry.load(method)(Settings()).options.flat())
 
 
-def test_the_docs_describe_every_array(store, generated, tmp_path):
+def test_the_docs_describe_every_array(store, generated, generated_with_times, tmp_path):
     """A row names its first array in full, and those beside it by their last part."""
     documented = set()
     for cell, meaning in re.findall(
@@ -57,17 +58,17 @@ def test_the_docs_describe_every_array(store, generated, tmp_path):
     (names := tmp_path / "names.csv").write_text("id,name\njazz,Jazz\n")
     folkrec.run(generated, tmp_path / "named", method="popular", item_names=names, tag_names=names, quiet=True)
     folkrec.evaluate(generated, tmp_path / "tried", method="popular", repeats=1, quiet=True)
+    rated = pd.read_csv(generated_with_times).assign(rating=lambda rows: 1 + rows.index % 5, plays=1)
+    folkrec.evaluate(rated, tmp_path / "timed", weight_column="plays", windows=1, quiet=True)
+    folkrec.run(fashions(), tmp_path / "fashions", method="popular", quiet=True)
+    stores = ("named", "tried/split-1", "timed", "timed/window-1", "fashions")
     alike = {
         "^(hosvd|cp)/": "hooi/",
         "^probs/": "diffusion/",
         "(?<=^recommendations/)[^/]+": "METHOD",
         "[0-9a-f]{24}": "KEY",
     }
-    stored = {
-        path
-        for own in (store, tmp_path / "named", tmp_path / "tried/split-1")
-        for path in folkrec.inspect(own)["arrays"]
-    }
+    stored = {path for own in (store, *(tmp_path / name for name in stores)) for path in folkrec.inspect(own)["arrays"]}
     for pattern, general in alike.items():
         stored = {re.sub(pattern, general, path) for path in stored}
     assert stored == documented

@@ -90,7 +90,8 @@ def test_a_terminal_shows_bars_with_time_left(generated, tmp_path):
 def test_the_demo_recommends_the_users_topics(tmp_path):
     found = folkrec.demo(tmp_path / "demo", quiet=True)
     topics = {row["tag"].split()[0] for row in found["user"]["tags"][:5]}
-    assert all(rows[0]["item"].split("-")[0] in topics for rows in found["lists"].values())
+    assert all(found["lists"][name][0]["item"].split("-")[0] in topics for name in ("blend", "trpr", "diffusion"))
+    assert found["lists"]["trending"][0]["source"] == "model"
     assert "hooi/reconstruction" in folkrec.inspect(tmp_path / "demo")["arrays"]
 
 

@@ -71,6 +71,7 @@ def everything(source, name):
     searched, striped = (settings | {"tensor.reconstruct": route} for route in ("never", "always"))
     folkrec.run(source, name, method=list(REGISTRY), set=searched, item_names="names.csv", **options)
     folkrec.evaluate(source, method="popular", repeats=1, **options)
+    folkrec.evaluate(source, method="popular", save_split=name + "-split", **options)  # by time, if there are times
     folkrec.run("small.csv", name + "-striped", method="hooi", set=striped, **options)
 
 everything("small.csv", "warm")  # loads the libraries and the kernels
@@ -80,14 +81,14 @@ everything("in.parquet", "store")
 """
 SHAPES = {
     "many items": {"users": 1500, "items": 200_000, "tags": 60_000, "assignments": 1_200_000},
-    "many users": {"users": 20_000, "items": 3000, "tags": 2000, "assignments": 400_000},
+    "many users": {"users": 20_000, "items": 3000, "tags": 2000, "assignments": 400_000, "times": True},
 }
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_each_stages_peak_is_within_its_estimate(tmp_path, shape):
     folkrec.generate(tmp_path / "in.parquet", **SHAPES[shape])
-    folkrec.generate(tmp_path / "small.csv", users=200, items=400, tags=90, assignments=9000)
+    folkrec.generate(tmp_path / "small.csv", users=200, items=400, tags=90, assignments=9000, times=True)
     write(tmp_path / "names.csv", [(f"jazz-guide{k}", f"Guide {k}") for k in range(100_000)], ("id", "name"))
     done = subprocess.run([sys.executable, "-c", MEASURE], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -1,5 +1,6 @@
 import folkrec
 import numpy as np
+import pandas as pd
 import pytest
 from folkrec.core.settings import Settings
 from folkrec.methods.blend import building, graph, ranker, sources, walker
@@ -99,7 +100,7 @@ def test_the_walks_and_the_basis_agree_with_dense_numpy(tmp_path, small_blocks, 
         "tag likeness": unit(np.sqrt(carried * idf)) @ vectors.T,
         "tag coverage": (np.maximum(carried - walker.COVERAGE_DISCOUNT, 0) / (carriers + 1)) ** 2 @ np.sqrt(capped).T,
     }
-    assert list(expected) == [signal.name for signal in SIGNALS]
+    assert list(expected) == [signal.name for signal in SIGNALS if not signal.timed]
     for (name, matrix), found in zip(expected.items(), values, strict=True):
         np.testing.assert_allclose(found, np.take_along_axis(matrix, items, 1) * (items >= 0), 1e-4, 1e-4, err_msg=name)
     stacked = np.vstack([scaled, building.TAG_WEIGHT * vectors.T]) * in_head
@@ -136,11 +137,11 @@ def test_data_that_reaches_the_real_head_and_every_real_cap(tmp_path):
 def test_stored_weights_are_read_by_name(store):
     scorer = Blend(Settings()).load(store.snapshot())
     found = candidates(scorer.walker(scorer.tensor.block((0, 20))))
-    usual = scorer.contributions(found)
+    usual = scorer.ranker.contributions(found)
     weights = {group: dict(reversed(own.items())) for group, own in reversed(scorer.ranker.weights.items())}
     del weights["tag coverage"]  # as in a store from before that signal
-    scorer.ranker = ranker.Ranker(weights, dict(reversed(scorer.ranker.scales.items())))
-    for name, part in scorer.contributions(found).items():
+    reordered = ranker.Ranker(weights, dict(reversed(scorer.ranker.scales.items())))
+    for name, part in reordered.contributions(found).items():
         assert usual[name].any()
         np.testing.assert_array_equal(part, usual[name] * (name != "tag coverage"))
 
@@ -172,8 +173,38 @@ def test_renaming_ids_leaves_accuracy_as_it_is(generated, tmp_path):
 
 
 @needs_real_data
-@pytest.mark.parametrize(("name", "reported"), [("lastfm", 0.1245), ("movielens", 0.1174), ("delicious", 0.1516)])
-def test_the_reported_accuracy_holds(name, reported):
-    """The figures of docs/accuracy.md. Another kind of CPU may swap a few near ties."""
+@pytest.mark.parametrize(("name", "measured"), [("lastfm", 0.1258), ("movielens", 0.1174), ("delicious", 0.1516)])
+def test_the_reported_accuracy_holds(name, measured):
+    """One run of those that docs/accuracy.md averages, with the published ids. Another CPU may swap near ties."""
     found, _ = accuracy(DATA / f"splits/{name}/train.txt", test=DATA / f"splits/{name}/test.txt")
-    assert found == pytest.approx(reported, abs=5e-4)
+    assert found == pytest.approx(measured, abs=5e-4)
+
+
+@needs_real_data
+@pytest.mark.parametrize(
+    ("file", "reported"),
+    [("lastfm/user_taggedartists.dat", 0.0734), ("movielens-hetrec/user_taggedmovies-timestamps.dat", 0.0323)],
+)
+def test_the_reported_accuracy_by_time_holds(file, reported):
+    assert accuracy(DATA / file)[0] == pytest.approx(reported, abs=1e-3)
+
+
+def test_the_trends_and_recent_signals_agree_with_dense_numpy(generated_with_times, tmp_path, small_blocks):
+    rows = pd.read_csv(generated_with_times, keep_default_na=False)
+    folkrec.run(rows, store := tmp_path / "s", quiet=True)
+    ages = (1 - rows.groupby(["user", "item"]).timestamp.min().rank(method="max", pct=True)).unstack().to_numpy()
+    trends = []
+    for half_life in graph.HALF_LIVES:
+        decayed = np.nan_to_num(0.5 ** (ages / half_life))
+        trends.append(np.maximum(decayed.sum(axis=1), 1) ** -0.25 @ decayed)
+    expected = np.column_stack([*trends, np.nanmax(ages, axis=0), np.nanmin(ages, axis=0)])
+    np.testing.assert_allclose(array(store, "blend/item_times"), expected, 1e-3, 1e-5)
+
+    scorer = Blend(Settings()).load(Snapshot.open(store))
+    found = candidates(scorer.walker(scorer.tensor.block((0, len(ages)))))
+    later_posts = (ages[:, None, :] < ages[:, :, None]).sum(axis=2)
+    latest = np.isfinite(ages) & (later_posts < walker.RECENT_POSTS)
+    basis = unit(array(store, "blend/basis"))
+    likeness = np.take_along_axis(np.maximum(unit(latest @ basis) @ basis.T, 0), found.items, 1) * (found.items >= 0)
+    names = [signal.name for signal in SIGNALS]
+    np.testing.assert_allclose(found.values[names.index("recent likeness")], likeness, 1e-3, 1e-4)

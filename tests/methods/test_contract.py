@@ -27,7 +27,8 @@ def test_the_fallback_skips_a_posted_item_and_breaks_ties_by_posts_then_id(tmp_p
     unknown = store.recommend("nobody", unknown="fallback")
     assert items(unknown) == ["top", "a", "b", "own"]
     assert {(row["source"], row["score"]) for row in unknown} == {("fallback", None)}
-    if method not in ("popular", "cp"):  # CP's components are not orthogonal, so traces of others reach every user
+    # CP's components are not orthogonal, so traces of others reach every user.
+    if method not in ("popular", "trending", "cp"):
         assert [row | {"user": "solo"} for row in unknown[:3]] == store.recommend("solo")
 
 
@@ -126,6 +127,14 @@ def test_a_known_history_as_a_new_user_gives_nearly_the_same_list(store, generat
         lists = store.recommend(user, method=method), store.recommend(item=history, method=method)
         shared.append(len(set(items(lists[0])) & set(items(lists[1]))))
     assert np.mean(shared) >= 8
+
+
+def test_a_longer_list_starts_with_the_shorter_one(store, method):
+    users = ["user-4", "user-9", "user-150"]
+    longest = by_user(store.recommend(users, method=method, n=400))
+    for n in (1, 10, 50, 51, 100, 130):
+        for user, rows in by_user(store.recommend(users, method=method, n=n)).items():
+            assert items(rows) == items(longest[user][:n])
 
 
 def test_the_pool_does_not_depend_on_n_until_n_passes_it(store, method, capsys):

@@ -33,7 +33,7 @@ def test_hubs_make_no_square_array(tmp_path, method, shape):
 
 def test_rows_sort_when_no_single_key_can_hold_them():
     columns = np.random.default_rng(0).choice([0, 5, 2**31 - 20], (3, 200)).astype(np.int32)
-    assert list(zip(*Rows(*columns).tidy(), strict=True)) == sorted(set(zip(*columns, strict=True)))
+    assert list(zip(*Rows(*columns).tidy().axes, strict=True)) == sorted(set(zip(*columns, strict=True)))
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,8 @@ def test_only_what_changed_is_built(go, tmp_path):
     assert go(write(tmp_path / "renamed.csv", random_rows(0)), method="trpr", workers=1, memory="2G") == set()
     assert go(method="hooi") == {"recommendations/hooi"}
     assert go(method="trpr", n=5) == set() and len(folkrec.recommend(tmp_path / "store", "u020")) == 5
-    assert go(method="trpr", n=15) == go(method="trpr", n=70) == go(method="trpr", n=16) == {"recommendations/trpr"}
+    assert go(method="trpr", n=15) == go(method="trpr", n=70) == {"recommendations/trpr"}
+    assert go(method="trpr", n=16) == set()
     assert go(method="trpr", n=16, force=True, set={"tensor.candidates": 20}) == {
         "hooi/candidates",
         "recommendations/trpr",

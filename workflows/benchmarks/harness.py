@@ -26,11 +26,13 @@ SHAPES: dict[str, dict[str, Any]] = {
     "tenth": {"users": 10_000, "items": 290_000, "tags": 140_000, "assignments": 5_000_000, "urls": True},
     "large": {"users": 100_000, "items": 2_900_000, "tags": 1_400_000, "assignments": 50_000_000, "urls": True},
 }
+SHAPES["paper with times"] = SHAPES["paper"] | {"times": True}
 
 
 class Timed(NamedTuple):
     seconds: float
     answer: Any = None
+    peak_bytes: int = 0
 
 
 class Finished(NamedTuple):
@@ -64,7 +66,8 @@ class Bench:
         """Each side's median. They take turns, so that a slow spell of the machine hits all alike."""
         rounds = [[side() for side in sides] for _ in range(self.runs)]
         return [
-            Timed(statistics.median(run.seconds for run in runs), runs[-1].answer) for runs in zip(*rounds, strict=True)
+            runs[-1]._replace(seconds=statistics.median(run.seconds for run in runs))
+            for runs in zip(*rounds, strict=True)
         ]
 
 

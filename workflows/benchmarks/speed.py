@@ -31,7 +31,7 @@ def prepared(bench: Bench, data: str, **options: Any) -> Path:
 def exported(bench: Bench, data: str, *options: Any) -> Timed:
     file = bench.work / "ours.csv"
     finished = command("run", bench.data(data), "--out", bench.fresh(), "--export", file, "--quiet", *options)
-    return Timed(finished.seconds, file.read_bytes())
+    return Timed(finished.seconds, file.read_bytes(), finished.peak_bytes)
 
 
 def whole(bench: Bench) -> Iterator[Row]:
@@ -132,8 +132,19 @@ def cluster(bench: Bench) -> Iterator[Row]:
     return _against_itself(bench, "threads", ("--cluster", "local"), (), "blend", "blend,trpr,diffusion")
 
 
+def times(bench: Bench) -> Iterator[Row]:
+    """The default command with times"""
+    ours, bare = bench.race(*(partial(exported, bench, data) for data in ("paper with times", "paper")))
+    yield (
+        "paper",
+        f"no times, in {bare.peak_bytes >> 20} MiB against {ours.peak_bytes >> 20}",
+        ours.seconds,
+        bare.seconds,
+    )
+
+
 RACES: dict[str, Callable[[Bench], Iterator[Row]]] = {
-    race.__name__: race for race in (whole, tucker, search, stripes, diffusion, ingest, cores, cluster)
+    race.__name__: race for race in (whole, tucker, search, stripes, diffusion, ingest, times, cores, cluster)
 }
 
 

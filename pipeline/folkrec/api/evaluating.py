@@ -9,9 +9,11 @@ from folkrec.api.request import Options, Request, check
 from folkrec.core.arguments import PathLike, listed
 from folkrec.core.errors import InputError
 from folkrec.evaluation import exchange, sweeps
+from folkrec.evaluation.designs import Design
 from folkrec.evaluation.experiment import Experiment
 from folkrec.evaluation.options import EvaluateOptions
 from folkrec.files import spellings
+from folkrec.files.columns import NO_COLUMN
 from folkrec.files.inputs import named_file
 from folkrec.files.outputs import Output
 from folkrec.files.tabular import format_of, write_table
@@ -29,6 +31,7 @@ def evaluate(
     test: Any = None,
     validation: Any = None,
     repeats: int | None = None,
+    windows: int | None = None,
     at: Sequence[int] | str | None = None,
     ranking_score: bool | None = None,
     sweep: Mapping[str, Sequence[Any]] | None = None,
@@ -48,6 +51,7 @@ def evaluate(
     dict
         ``methods[name][metric]``, with keys such as ``ndcg@10``; ``intervals`` alike; paired ``comparisons``;
         each split's counts in ``splits``; ``choice``, if a sweep was used to choose; and ``notes``.
+        By time, ``methods`` is of returning users, and ``new_users`` has the others' accuracy.
     """
     request = Request(inputs, options)
     if choose is True or (not choose and (save_config or validation is not None)):
@@ -55,6 +59,7 @@ def evaluate(
     given = {
         "split": split,
         "repeats": repeats,
+        "windows": windows,
         "at": at,
         "ranking_score": ranking_score,
         "choose": choose or None,
@@ -73,7 +78,7 @@ def evaluate(
 
     unfiltered = request.settings.updated({"data.min_posts": 1}).of(DataOptions)
     pairs = {
-        name: Dataset([], listed(given), unfiltered)
+        name: Dataset({"posts": listed(given)}, _for_pairs(unfiltered), strict=False)
         for name, given in (("test", test), ("validation", validation))
         if given is not None
     }
@@ -81,11 +86,23 @@ def evaluate(
         name: exchange.open_lists(named_file(os.fspath(file)), unfiltered.encoding)
         for name, file in (lists or {}).items()
     }
-    single = "test" in pairs or foreign or save_split
-    count = design.repeats or (1 if single else design.default_repeats)
+    single = bool("test" in pairs or foreign or save_split)
+    if design.windows and not design.split and test is None:
+        design = design.model_copy(update={"split": "time"})
+    if (design.repeats or test is not None) and not design.split:
+        design = design.model_copy(update={"split": "posts"})
+    count = design.count(design.split or "time", single=single)
     for conflict, message in (
-        (test is not None and split is not None, "--test replaces --split. Give one of them."),
-        (count > 1 and (test is not None or foreign), "--test and --lists fix one split, so there are no --repeats."),
+        (
+            test is not None and (split is not None or design.split == "time"),
+            "--test replaces --split. Give one of them.",
+        ),
+        (design.windows and design.split != "time", "--windows goes with --split time."),
+        (design.repeats and design.split == "time", "A split by time has --windows, and no --repeats."),
+        (
+            count > 1 and (test is not None or foreign),
+            "--test and --lists fix one split, so there are no --repeats or --windows.",
+        ),
         (validation is not None and test is None, "--validation goes with --test. Random splits make their own."),
         (
             len(groups) > 1 and (design.choose or foreign or save_split),
@@ -109,22 +126,26 @@ def evaluate(
     per_user_file = request.optional_output(per_user, "per-user results")
     plot_files = _plot_files(request, plots, design.sweep)
     split_files = _split_files(request, save_split, count)
-    experiment = Experiment(design, request.n, count, request.settings.seed, foreign, split_files)
+    experiment = Experiment(design, request.n, foreign, split_files)
 
     with request.pipeline(out) as pipeline, ExitStack() as stack:
         held = {
-            name: _ingested(stack.enter_context(pipeline.nested(name)), dataset, None, varying=True)
+            name: _ingested(stack.enter_context(pipeline.nested(name)), dataset, varying=True)
             for name, dataset in pairs.items()
         }
-        for number, own in enumerate(groups.values(), 1):
+        splitting = Design(design, request.settings.seed, single, held.get("test"), held.get("validation"))
+        for number, (data_options, own) in enumerate(groups.items(), 1):
             place = pipeline if len(groups) == 1 else stack.enter_context(pipeline.nested(f"data-{number}"))
-            data = _ingested(place, request.dataset_under(own[0].settings), bad_rows, varying=False)
+            data = _ingested(
+                place, request.dataset_under(own[0].settings), bad_rows, keeps_log=design.split in (None, "time")
+            )
             sides = {"the input": data} | {f"--{name}": tensor for name, tensor in held.items()}
             spellings.check({name: side.record.facts["spellings"] for name, side in sides.items()})
-            experiment.run(place, own, held.get("test"), held.get("validation"))
+            kind, folds = splitting.folds(place, data_options)
+            experiment.run(place, own, folds)
         if design.sweep and not design.choose:
             request.reporter.note("Every variant is scored on the test posts. To pick one fairly, add --choose.")
-        described = {"split": "given" if test is not None else design.split, "counts": data.sizes.counts()}
+        described = {"split": kind, "counts": data.sizes.counts()}
         summary = described | experiment.summary() | {"notes": request.reporter.notes}
         if per_user_file is not None:
             write_table(per_user_file, *experiment.per_user())
@@ -152,6 +173,18 @@ def _split_files(request: Request, folder: PathLike | None, repeats: int) -> lis
     return [[request.output(f"{own}/{name}", "split") for name in exchange.SPLIT_FILES] for own in folders]
 
 
-def _ingested(pipeline: Pipeline, dataset: Dataset, bad_rows: Output | None, *, varying: bool) -> Tensor:
-    pipeline.update([dataset.stage(pipeline, bad_rows)], varying=varying)
+def _for_pairs(options: DataOptions) -> DataOptions:
+    """Test pairs need no time or weight. Their ratings count, if they have any."""
+    return options.model_copy(update={"time_column": NO_COLUMN, "weight_column": None})
+
+
+def _ingested(
+    pipeline: Pipeline,
+    dataset: Dataset,
+    bad_rows: Output | None = None,
+    *,
+    varying: bool = False,
+    keeps_log: bool = False,
+) -> Tensor:
+    pipeline.update([dataset.stage(pipeline, bad_rows, keeps_log=keeps_log)], varying=varying)
     return Tensor.of(pipeline.snapshot)

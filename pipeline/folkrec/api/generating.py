@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from folkrec.core.arguments import PathLike
 from folkrec.core.errors import InputError
 from folkrec.core.indexing import balanced, major_of, minor_of, offsets, pair_keys, run_starts
+from folkrec.core.lots import lots
 from folkrec.files.outputs import Output
 from folkrec.files.tabular import format_of, write_table
 
@@ -61,6 +62,9 @@ ASPECTS = [
 KINDS = ["guide", "notes", "atlas", "diary", "primer", "journal", "almanac", "digest"]
 _TAGS_PER_POST = 3.3
 _UNTAGGED_SHARE = 0.04
+_FIRST_SECOND, _SECONDS = 1_704_067_200, 2 * 365 * 86_400  # the years 2024 and 2025
+_NEW_ITEM_SHARE, _BURST_SHARE, _ERA_SHARE = 0.5, 0.5, 0.35
+_BURST, _ERA = 0.05, 0.2  # their usual lengths, as shares of all time
 _BLOCK_ROWS = 1 << 19
 SCHEMA = pa.schema(dict.fromkeys(("user", "item", "tag"), pa.string()))
 
@@ -88,12 +92,14 @@ def generate(
     seed: int = 0,
     skew: float = 1.0,
     urls: bool = False,
+    times: bool = False,
     force: bool = False,
 ) -> int:
     """Write a tagging file as ``.csv``, ``.parquet`` or ``.jsonl``, and return its number of rows.
 
     There are exactly `assignments` distinct triples, and some untagged posts besides. Every user occurs and,
     given enough assignments, nearly every item and tag. `skew` 0 makes popularity flat; `urls` makes item ids long.
+    `times` adds a timestamp to the same rows.
     """
     if min(users, items, tags) < 1 or max(users, items, tags) >= 2**31 or seed < 0 or not 0 <= skew <= 2:
         raise InputError("--users, --items and --tags run from 1 to 2³¹, --seed from 0, and --skew from 0 to 2.")
@@ -102,8 +108,14 @@ def generate(
     format_of(file)
     output = Output(file, "generated", force=force, replaceable=False)
     shape = Shape(users, items, tags, assignments, skew)
-    tables = (_named(shape, *block, urls=urls) for block in _blocks(shape, seed))
-    return write_table(output, SCHEMA, tables, raw=True).rows
+    schema = SCHEMA.append(pa.field("timestamp", pa.int64())) if times else SCHEMA
+
+    def table(user: np.ndarray, item: np.ndarray, tag: np.ndarray) -> pa.Table:
+        named = _named(shape, user, item, tag, urls=urls)
+        return named.append_column("timestamp", pa.array(_times(shape, user, item, seed))) if times else named
+
+    tables = (table(*block) for block in _blocks(shape, seed))
+    return write_table(output, schema, tables, raw=True).rows
 
 
 def _ranks(uniform: np.ndarray, count: int | np.ndarray, exponent: float) -> np.ndarray:
@@ -202,6 +214,20 @@ def _cover(
         # Pairing both in topic order keeps most rows in or near their topic.
         column[places[np.argsort(column[places] % shape.topics)]] = wanted[np.argsort(wanted % shape.topics)]
     item[:] = items[post]
+
+
+def _times(shape: Shape, user: np.ndarray, item: np.ndarray, seed: int) -> np.ndarray:
+    """Unix seconds for each row's post: in its item's burst, in its user's era for the topic, or at any time.
+
+    Half of the items are there from the start, and have their burst at some time. The others burst as they appear.
+    """
+    onset, is_new = lots(seed, 1, item), lots(seed, 2, item) < _NEW_ITEM_SHARE
+    born, cause, spread = onset * is_new, lots(seed, 3, user, item), lots(seed, 4, user, item)
+    in_burst = onset - _BURST * (0.25 + 1.5 * lots(seed, 5, item)) * np.log1p(-spread)
+    in_era = lots(seed, 6, user, item % shape.topics) + _ERA * (spread - 0.5)
+    time = np.select([cause < _BURST_SHARE, cause < _BURST_SHARE + _ERA_SHARE], [in_burst, in_era], -1.0)
+    time = np.where((time >= born) & (time < 1), time, born + (1 - born) * lots(seed, 7, user, item))
+    return _FIRST_SECOND + (time * _SECONDS).astype(np.int64)
 
 
 def _words(words: list[str], numbers: np.ndarray) -> pa.Array:

@@ -34,6 +34,12 @@ class Options(TypedDict, total=False):
     method: str | Sequence[str]
     n: int
     posts: Any
+    seen: Any
+    time_column: str | int
+    date_order: str
+    rating_column: str | int
+    liked_from: float
+    weight_column: str | int
     min_posts: int
     core: bool
     columns: str | Sequence[str | int]
@@ -94,7 +100,8 @@ class Request:
         self._targets: list[str] = []
 
     def dataset_under(self, settings: Settings) -> Dataset:
-        return Dataset(self.inputs, listed(self.given.get("posts")), settings.of(DataOptions))
+        pairs = {kind: listed(self.given.get(kind)) for kind in ("posts", "seen")}
+        return Dataset({"tags": self.inputs, **pairs}, settings.of(DataOptions))
 
     def also_reads(self, files: Iterable[InputFile]) -> None:
         """To be called before any `output`."""

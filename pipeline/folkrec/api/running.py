@@ -10,7 +10,7 @@ from folkrec.core.errors import InputError
 from folkrec.core.sizes import Sizes
 from folkrec.files.tabular import format_of
 from folkrec.kernels.top import EVERYTHING
-from folkrec.methods import lists
+from folkrec.methods import lists, newcomers
 from folkrec.query.exporting import write_lists
 from folkrec.query.lists import Lists
 from folkrec.runtime import reuse
@@ -130,4 +130,5 @@ def _ingested_sizes(tensor: Stage, pipeline: Pipeline) -> Sizes:
 def _stages(request: Request, tensor: Stage, pipeline: Pipeline) -> list[Stage]:
     orders, snapshot = transposes.stage(tensor), pipeline.snapshot
     wanted = [lists.stage(method(request.settings), tensor, orders, request.n, snapshot) for method in request.methods]
-    return [*request.name_stages(tensor, pipeline), *wanted]
+    fallback = [newcomers.stage(tensor)] if request.dataset.has("time") else []
+    return [*request.name_stages(tensor, pipeline), *fallback, *wanted]

@@ -81,10 +81,17 @@ def plan(found: Found) -> Iterator[str]:
 
 def evaluate(found: Found) -> Iterator[str]:
     n, test = found["n"], found["splits"][0]["test"]
-    yield (
-        f"{counted(found['repeats'], 'split')}, the first with {counted(test['posts'], 'test post')} of "
-        f"{counted(test['users'], 'user')}, {test['new_users']:,} of them absent from training."
-    )
+    if found["split"] == "time":
+        pairs, new = (sum(split["test"][name] for split in found["splits"]) for name in ("users", "new_users"))
+        yield (
+            f"{counted(found['repeats'], 'window')} by time, from {found['splits'][0]['cut']} on. "
+            f"The figures are of returning users: {counted(pairs - new, 'pair')} of a user and a window."
+        )
+    else:
+        yield (
+            f"{counted(found['repeats'], 'split')}, the first with {counted(test['posts'], 'test post')} of "
+            f"{counted(test['users'], 'user')}, {test['new_users']:,} of them absent from training."
+        )
     for names in (
         ("ndcg", "f1", "precision", "recall"),
         ("inter_diversity", "intra_similarity", "coverage", "novelty"),
@@ -95,6 +102,13 @@ def evaluate(found: Found) -> Iterator[str]:
             ["method", *metrics],
             ([name, *(_mean(found, name, metric) for metric in metrics)] for name in found["methods"]),
         )
+    if found["split"] == "time" and new:
+        yield ""
+        metrics = [f"{name}@{n}" for name in ("ndcg", "f1", "precision", "recall")]
+        rows_of_new = (
+            [name, *(f"{own[metric]:.4f}" for metric in metrics)] for name, own in found["new_users"].items()
+        )
+        yield from _table([counted(new, "new user"), *metrics], rows_of_new)
     tests = [test for test in found["comparisons"] if test["metric"] == f"ndcg@{n}"]
     if 0 < len(tests) <= _MOST_TESTS:
         yield ""

@@ -99,7 +99,12 @@ def _plan(verb: Parser) -> None:
 
 def _evaluate(verb: Parser) -> None:
     add = verb.add_argument_group("evaluation").add_argument
-    add("--split", choices=("posts", "untagged"), help="hold out 20%% of posts (default), or 77%% of untagged posts")
+    add(
+        "--split",
+        choices=("time", "posts", "untagged"),
+        help="later windows (default with times), 20%% of posts, or 77%% of untagged posts",
+    )
+    add("--windows", type=int, metavar="W", help="of 5%% of the posts each, for --split time (6)")
     add("--test", metavar="FILE", help="test on these pairs instead")
     add("--repeats", type=int, metavar="R", help="random splits (2 for posts, 4 for untagged)")
     add("--at", metavar="N1,N2,…", help="list lengths to score beside -n (1,5,10,20)")
@@ -120,6 +125,12 @@ def _evaluate(verb: Parser) -> None:
 def _data(verb: Parser) -> None:
     add = verb.add_argument_group("data").add_argument
     add("--posts", action="append", metavar="FILE", help="user–item pairs with no tags; repeatable")
+    add("--seen", action="append", metavar="FILE", help="pairs never to recommend and never to learn from; repeatable")
+    add("--time-column", metavar="NAME|none", help="if it has no usual name, or is to be ignored")
+    add("--date-order", choices=("dmy", "mdy"), help="for dates such as 03/04/2021")
+    add("--rating-column", metavar="NAME|none", help="if it has no usual name, or is to be ignored")
+    add("--liked-from", type=float, metavar="X", help="the lowest rating of a liked post (the scale's upper half)")
+    add("--weight-column", metavar="NAME", help="such as play counts")
     add("--min-posts", type=int, metavar="K", help="keep users, items and tags that occur in K posts or more")
     add("--core", action="store_true", help="repeat that filter until nothing changes")
     add("--columns", metavar="USER,ITEM,TAG", help="names, or positions from 1")
@@ -203,5 +214,6 @@ def _generate(verb: Parser) -> None:
         verb.add_argument(f"--{name}", type=int, required=True, metavar=name[0].upper())
     verb.add_argument("--seed", type=int, metavar="S")
     verb.add_argument("--skew", type=float, help="0 makes popularity flat (1)")
+    verb.add_argument("--times", action="store_true", help="add times, with trends, new items and drifting tastes")
     verb.add_argument("--urls", action="store_true", help="long item ids")
     _force(verb)

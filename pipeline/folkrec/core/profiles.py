@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from folkrec.core.csr import Csr
+from folkrec.core.csr import Csr, power
 from folkrec.core.indexing import expand, offsets
 from folkrec.core.lazy import lazy
 from folkrec.core.ranking import Ranking
@@ -15,9 +15,12 @@ class PostColumns(NamedTuple):
     """What is known of posts beside their user and item. Each column has a value for every post."""
 
     tag_count: np.ndarray  # float32; zero for an untagged post
+    # The rest are None where the data has no such thing.
+    age: np.ndarray | None = None  # float32: the share of all posts that came later; one where the time is missing
+    weight: np.ndarray | None = None  # float32, such as plays; NaN where it is missing
 
     def take(self, which: np.ndarray) -> "PostColumns":
-        return PostColumns(*(column[which] for column in self))
+        return self._replace(**{name: column[which] for name, column in self._asdict().items() if column is not None})
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,23 @@ class Profiles:
     def tag_offsets(self) -> np.ndarray:
         """Where each post's tags start in `tags`."""
         return offsets(self.columns.tag_count.astype(np.int64))
+
+    @lazy
+    def weighted_posts(self) -> Csr:
+        """`posts`, each at 1 + log(1 + its weight), scaled so that a user's average one. A missing weight gives one."""
+        if self.columns.weight is None:
+            return self.posts
+        known = ~np.isnan(self.columns.weight)
+        raw = self.posts.with_values(np.where(known, 1 + np.log1p(self.columns.weight), 0))
+        scaled = raw.scaled(self.posts.with_values(known).sums() * power(raw.sums(), -1))
+        return self.posts.with_values(np.where(known, scaled.values, 1))
+
+    @lazy
+    def ages(self) -> Csr:
+        """`posts`, each at its age. Those of a user who is not in the store are brand new."""
+        return self.posts.with_values(
+            np.zeros_like(self.posts.values) if self.columns.age is None else self.columns.age
+        )
 
     def owners(self) -> np.ndarray:
         """The user of each post."""

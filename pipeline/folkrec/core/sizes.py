@@ -16,6 +16,7 @@ class Sizes:
     assignments: int = 0
     largest_user: int = 0  # the most posts plus assignments that one user has
     co_posts: int = 0  # the sum over items of their posts squared
+    timed_posts: int = 0  # none, unless their times differ
 
     def along(self, axis: str) -> int:
         return {"user": self.users, "item": self.items, "tag": self.tags}[axis]

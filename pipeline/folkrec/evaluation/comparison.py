@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from folkrec.evaluation.metrics import NEW_USERS
 from folkrec.store.arrays import Array
 
 _LEVEL = 0.95
@@ -30,13 +31,25 @@ class Result:
 
     def estimate(self, name: str) -> tuple[float | None, np.ndarray | None]:
         """A metric's value, and each user's influence on it if it belongs to users."""
-        if name.startswith("f1@"):
-            (p, by_p), (r, by_r) = (self._mean(f"{part}{name[2:]}") for part in ("precision", "recall"))
+        if "f1@" in name:
+            if not self.ratio(name.replace("f1", "recall"))[1].any():
+                return None, None
+            (p, by_p), (r, by_r) = (self._mean(name.replace("f1", part)) for part in ("precision", "recall"))
             total = (p + r) or 1.0
             return 2 * p * r / total, 2 * (r * r * by_p + p * p * by_r) / total**2
         if name in self.facts["measures"] and self.ratio(name)[1].any():
             return self._mean(name)
         return self.facts["overall"].get(name), None
+
+    def weight(self, name: str) -> float:
+        """What it counts for among its fellows. Repeats count alike, and windows by their users."""
+        is_window = self.facts["measures"][-1].startswith(NEW_USERS)
+        return float(self.counts_for(name).sum()) if is_window else 1.0
+
+    def counts_for(self, name: str) -> np.ndarray:
+        """Which users are in the group that this metric is of."""
+        mark = NEW_USERS if name.startswith(NEW_USERS) else ""
+        return self.ratio(mark + self.facts["measures"][0])[1] > 0
 
     def _mean(self, name: str) -> tuple[float, np.ndarray]:
         sums, counts = self.ratio(name)
@@ -49,31 +62,36 @@ class Estimate:
     """A metric over all repeats."""
 
     values: list[float]
+    weights: np.ndarray  # of the values; they sum to one
     influences: np.ndarray | None
 
     @classmethod
     def of(cls, results: Sequence[Result], name: str) -> "Estimate | None":
+        results = [result for result in results if result.weight(name)]
         estimates = [result.estimate(name) for result in results]
         values = [value for value, _ in estimates if value is not None]
-        influences = [influence for _, influence in estimates if influence is not None]
-        if len(values) < len(results):
+        if not results or len(values) < len(results):
             return None
+        weights = np.array([result.weight(name) for result in results])
+        weights /= weights.sum()
+        influences = [own * weight for (_, own), weight in zip(estimates, weights, strict=True) if own is not None]
         if not influences:
-            return cls(values, None)
-        _, users = np.unique(np.concatenate([result.users.whole() for result in results]), return_inverse=True)
-        return cls(values, np.bincount(users, np.concatenate(influences)) / len(results))
+            return cls(values, weights, None)
+        counted = np.concatenate([result.counts_for(name) for result in results])
+        _, users = np.unique(np.concatenate([result.users.whole() for result in results])[counted], return_inverse=True)
+        return cls(values, weights, np.bincount(users, np.concatenate(influences)[counted]))
 
     @property
     def mean(self) -> float:
-        return float(np.mean(self.values))
+        return float(np.average(self.values, weights=self.weights))
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         by_user = None if self.influences is None or other.influences is None else self.influences - other.influences
-        return Estimate(np.subtract(self.values, other.values).tolist(), by_user)
+        return Estimate(np.subtract(self.values, other.values).tolist(), self.weights, by_user)
 
     def _error(self) -> tuple[float, int]:
         """The standard error and its degrees of freedom: across users or, for a metric of all lists, across repeats."""
-        parts = (np.array(self.values) - self.mean) / len(self.values) if self.influences is None else self.influences
+        parts = (np.array(self.values) - self.mean) * self.weights if self.influences is None else self.influences
         return float(np.sqrt(parts @ parts * len(parts) / max(len(parts) - 1, 1))), len(parts) - 1
 
     def interval(self) -> list[float] | None:

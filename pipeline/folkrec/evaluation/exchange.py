@@ -1,6 +1,6 @@
 """Comparing with another tool: the split goes out to it, and its lists come back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 
 from folkrec.core import arrow
 from folkrec.core.errors import InputError
-from folkrec.core.indexing import pair_keys, run_starts
+from folkrec.core.indexing import major_of, minor_of, pair_keys, run_starts
 from folkrec.core.sizes import AXES
 from folkrec.core.text import counted
+from folkrec.core.times import NO_TIME
 from folkrec.evaluation.scoring import Listed
 from folkrec.evaluation.splits import Split
 from folkrec.files.columns import Wanted
@@ -24,11 +25,13 @@ from folkrec.files.strings import ids_of
 from folkrec.files.tabular import write_table
 from folkrec.runtime.stage import Job
 from folkrec.store.pieces import Bulk
-from folkrec.tensor.labels import id_column
-from folkrec.tensor.rows import REMOVED, Rows
-from folkrec.tensor.stored import Tensor
+from folkrec.tensor.ids import Ids
+from folkrec.tensor.labels import text_column
+from folkrec.tensor.rows import REMOVED
+from folkrec.tensor.stored import Block, Tensor
 
 SPLIT_FILES = ("train.parquet", "test.parquet")
+_TIMESTAMP = pa.timestamp("us", "UTC")
 
 
 class _Entries(NamedTuple):
@@ -48,24 +51,37 @@ class _Theirs(NamedTuple):
 
 
 def save_split(training: Tensor, split: Split, train: Output, test: Output) -> None:
-    """Training triples, with a null tag for an untagged post, and test pairs."""
+    """Training triples, with a null tag for an untagged post and any times, and test pairs."""
 
-    def triples() -> Iterator[dict[str, np.ndarray]]:
-        for rows in (Rows.of(training.block(block)) for block in training.blocks()):
-            yield rows.take(rows.tag != REMOVED)._asdict()
+    def triples(block: Block) -> tuple[dict[str, np.ndarray], dict[str, pa.Array]]:
+        profiles = training.block(block)
+        rows = training.rows(block, profiles)
+        rows = rows.take((rows.tag != REMOVED) & (rows.extras.get("rating", 1) != 0))
+        times = {}
+        if training.sizes.timed_posts:
+            of_posts = training.snapshot.array("tensor/posts/time").slice(
+                *training.posts.indptr.gather(np.array(block))
+            )
+            own = of_posts[np.searchsorted(pair_keys(profiles.owners(), profiles.posts.indices), rows.post_keys())]
+            times["timestamp"] = arrow.from_numbers(own, own != NO_TIME).cast(_TIMESTAMP)
+        return dict(zip(AXES, rows.axes, strict=True)), times
 
-    def pairs() -> Iterator[dict[str, np.ndarray]]:
-        for held in map(split.held_posts, split.source.blocks()):
-            yield {"user": held.owners(), "item": held.posts.indices}
+    def pairs(block: Block) -> tuple[dict[str, np.ndarray], dict[str, pa.Array]]:
+        keys = split.test_posts(block, training)
+        return {"user": major_of(keys), "item": minor_of(keys)}, {}
 
-    for output, tensor, blocks, axes in ((train, training, triples(), AXES), (test, split.source, pairs(), AXES[:2])):
-        schema = pa.schema(dict.fromkeys(axes, pa.string()))
-        tables = (
-            pa.table([id_column(tensor, f"ids/{axis}", block[axis][rows]) for axis in axes], schema=schema)
-            for block in blocks
-            for rows in tensor.text_batches(**block)
-        )
-        write_table(output, schema, tables)
+    def tables(ids: Ids, blocks: Iterable[tuple[dict[str, np.ndarray], dict[str, pa.Array]]]) -> Iterator[pa.Table]:
+        for indices, others in blocks:
+            for rows in ids.text_batches(**indices):
+                columns = {axis: text_column(ids.id_array(axis), own[rows]) for axis, own in indices.items()}
+                yield pa.table(columns | {name: own[rows] for name, own in others.items()})
+
+    texts = dict.fromkeys(AXES, pa.string())
+    schema = pa.schema(texts | ({"timestamp": _TIMESTAMP} if training.sizes.timed_posts else {}))
+    write_table(train, schema, tables(training, map(triples, training.blocks())))
+    write_table(
+        test, pa.schema(dict.fromkeys(AXES[:2], pa.string())), tables(split.source, map(pairs, split.source.blocks()))
+    )
 
 
 def open_lists(file: InputFile, encoding: str) -> Reader:
@@ -94,7 +110,7 @@ def foreign_lists(reader: Reader, split: Split, width: int, job: Job) -> Listed:
     return Listed(found.lists, by_training_user=False, notes=notes)
 
 
-def _located(tensor: Tensor, axis: str, ids: list[str]) -> np.ndarray:
+def _located(tensor: Ids, axis: str, ids: list[str]) -> np.ndarray:
     """An id may still have the apostrophe that made it safe in a CSV export."""
     found = tensor.locate(axis, ids)
     escaped = [k for k in np.flatnonzero(found < 0) if ids[k].startswith("'")]
@@ -102,10 +118,10 @@ def _located(tensor: Tensor, axis: str, ids: list[str]) -> np.ndarray:
     return found
 
 
-def _read_lists(source: Tensor, training: Tensor, width: int, reader: Reader) -> _Theirs:
+def _read_lists(source: Ids, training: Tensor, width: int, reader: Reader) -> _Theirs:
     entries = _entries(reader)
     test_users = training.snapshot.array("heldout/source_user").whole()
-    row_of_user = np.full(source.sizes.users + 1, -1)  # the last entry is for a user whom the data lacks
+    row_of_user = np.full(len(source.id_array("user")) + 1, -1)  # the last entry is for a user whom the data lacks
     row_of_user[test_users] = np.arange(len(test_users))
     rows = row_of_user[_located(source, "user", entries.user_ids)][entries.users]
     tested = rows >= 0
@@ -122,7 +138,7 @@ def _read_lists(source: Tensor, training: Tensor, width: int, reader: Reader) ->
     return _Theirs(
         lists=Bulk(lists),
         masked=int(seen.sum()),
-        unknown=int(np.count_nonzero(lists >= training.sizes.items + source.sizes.items)),
+        unknown=int(np.count_nonzero(lists >= training.sizes.items + len(source.id_array("item")))),
         short=int(np.count_nonzero(lists[:, -1] < 0)),
     )
 
@@ -149,10 +165,10 @@ def _places(reader: Reader, column: pa.Array) -> np.ndarray:
     return numbers if role == "rank" else -numbers
 
 
-def _numbered_items(source: Tensor, training: Tensor, ids: list[str]) -> np.ndarray:
+def _numbered_items(source: Ids, training: Tensor, ids: list[str]) -> np.ndarray:
     """Training's own numbers; past those, the held-out posts' numbers; and past those, any for the unknown."""
     in_training, in_source = _located(training, "item", ids), _located(source, "item", ids)
-    absent = np.where(in_source >= 0, in_source, source.sizes.items + np.arange(len(ids)))
+    absent = np.where(in_source >= 0, in_source, len(source.id_array("item")) + np.arange(len(ids)))
     return np.where(in_training >= 0, in_training, training.sizes.items + absent)
 
 

@@ -9,18 +9,20 @@ import numpy as np
 import pyarrow as pa
 
 from folkrec.core.errors import InputError
+from folkrec.core.times import format_time
 from folkrec.evaluation import exchange
 from folkrec.evaluation.comparison import Estimate, Result, paired_tests
-from folkrec.evaluation.metrics import LOWER_IS_BETTER
+from folkrec.evaluation.designs import Fold
+from folkrec.evaluation.metrics import LOWER_IS_BETTER, NEW_USERS
 from folkrec.evaluation.options import EvaluateOptions
-from folkrec.evaluation.splits import Split
+from folkrec.evaluation.splits import ByTime, Split
 from folkrec.evaluation.sweeps import Variant
 from folkrec.evaluation.trial import Trial, split_off
 from folkrec.files.outputs import Output
 from folkrec.files.reader import Reader
 from folkrec.runtime.pipeline import Pipeline
-from folkrec.tensor.labels import id_column
-from folkrec.tensor.stored import Tensor
+from folkrec.tensor.ids import Ids
+from folkrec.tensor.labels import text_column
 
 _BY_USER = ("precision", "recall", "ndcg", "intra_similarity", "novelty")
 _BY_LENGTH = ("precision", "recall", "f1", "ndcg", "inter_diversity", "intra_similarity", "coverage", "novelty")
@@ -30,17 +32,17 @@ _BY_LENGTH = ("precision", "recall", "f1", "ndcg", "inter_diversity", "intra_sim
 class Experiment:
     options: EvaluateOptions
     n: int
-    repeats: int
-    seed: int
+
     foreign: Mapping[str, Reader]
-    split_files: Sequence[Sequence[Output]]  # for each repeat, where its two sides are saved, if anywhere
+    split_files: Sequence[Sequence[Output]]  # for each fold, where its two sides are saved, if anywhere
     results: dict[str, list[Result]] = field(default_factory=lambda: defaultdict(list))
     variants: dict[str, Variant] = field(default_factory=dict)
     validation: dict[Variant, list[float]] = field(default_factory=lambda: defaultdict(list))
     chosen: dict[str, list[Mapping[str, Any]]] = field(default_factory=lambda: defaultdict(list))
     splits: list[dict[str, Any]] = field(default_factory=list)
     weights: dict[str, object] | None = None
-    _sources: dict[str, Tensor] = field(default_factory=dict)
+    _groups: int = 0  # data sets that were split, one for each of a sweep's data settings
+    _sources: dict[str, Ids] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.lengths = sorted({self.n, *(self.options.at or (1, 5, 10, 20))})
@@ -48,21 +50,20 @@ class Experiment:
         if self.options.choose not in (None, *self.metrics):
             raise InputError(f"--choose {self.options.choose}: the metrics are {', '.join(self.metrics)}.")
 
-    def run(
-        self, pipeline: Pipeline, variants: Sequence[Variant], test: Tensor | None, validation: Tensor | None
-    ) -> None:
-        """Score the variants on every repeat of the data in the pipeline's store."""
-        data = Tensor.of(pipeline.snapshot)
-        for repeat in range(self.repeats):
-            kept = self._split(data, repeat, 0) if test is None else Split(data, 0)
-            held = kept if test is None else Split(test)
-            with split_off(
-                pipeline, f"split-{repeat + 1}", kept, held, self.lengths, self.options.ranking_score
-            ) as trial:
+    def run(self, pipeline: Pipeline, variants: Sequence[Variant], folds: Sequence[Fold]) -> None:
+        """Score the variants on every fold of the data in the pipeline's store."""
+        self._groups += 1
+        for number, (kept, held, validation) in enumerate(folds):
+            name = f"{'window' if held.by_time else 'split'}-{number + 1}"
+            with split_off(pipeline, name, kept, held, self.lengths, self.options.ranking_score) as trial:
+                if not trial.facts["users"]:  # every post of this window was disliked
+                    continue
                 self.splits.append({"training": trial.training.sizes.counts(), "test": dict(trial.facts)})
+                if isinstance(held, ByTime):
+                    self.splits[-1]["cut"] = format_time(held.cut)
                 if self.split_files:
-                    exchange.save_split(trial.training, held, *self.split_files[repeat])
-                picked = self._choose(trial, variants, repeat, validation) if self.options.choose else variants
+                    exchange.save_split(trial.training, held, *self.split_files[number])
+                picked = self._choose(trial, variants, *validation(trial.training)) if self.options.choose else variants
                 scored = {
                     (v.method.name if self.options.choose else v.label): (v, r) for v, r in trial.score(picked).items()
                 }
@@ -76,14 +77,9 @@ class Experiment:
                 if self.weights is None and any(variant.method.name == "diffusion" for variant in variants):
                     self.weights = trial.weight_distribution()
 
-    def _split(self, source: Tensor, repeat: int, depth: int) -> Split:
-        return Split(source, self.options.share, self.options.split == "untagged", (self.seed, repeat, depth))
-
-    def _choose(self, trial: Trial, variants: Sequence[Variant], repeat: int, given: Tensor | None) -> list[Variant]:
-        """Each method's best variant on posts held out of this repeat's training data, never on its test posts."""
+    def _choose(self, trial: Trial, variants: Sequence[Variant], kept: Split, held: Split) -> list[Variant]:
+        """Each method's best variant on posts held out of this fold's training data, never on its test posts."""
         metric = str(self.options.choose)
-        kept = self._split(trial.training, repeat, 1) if given is None else Split(trial.training, 0)
-        held = kept if given is None else Split(given)
         with split_off(trial.pipeline, "validation", kept, held, self.lengths, metric == "ranking_score") as inner:
             for variant, result in inner.score(variants).items():
                 value = result.estimate(metric)[0]
@@ -106,6 +102,8 @@ class Experiment:
         return min(self.validation, key=lambda variant: self._loss(float(np.mean(self.validation[variant]))))
 
     def summary(self) -> dict[str, Any]:
+        if not any(result.weight(self.metrics[0]) for results in self.results.values() for result in results):
+            raise InputError("No user in the windows has an earlier post. Use --split posts.")
         means: dict[str, dict[str, Any]] = {}
         intervals: dict[str, dict[str, Any]] = {}
         for label, results in self.results.items():
@@ -117,7 +115,7 @@ class Experiment:
         found = {
             "n": self.n,
             "at": self.lengths,
-            "repeats": self.repeats,
+            "repeats": len(self.splits) // max(self._groups, 1),
             "splits": self.splits,
             "methods": means,
             "intervals": intervals,
@@ -132,6 +130,8 @@ class Experiment:
             },
             "weights": self.weights,
         }
+        if any("cut" in split for split in self.splits):
+            found["new_users"] = {label: self._of_new_users(results) for label, results in self.results.items()}
         if self.options.choose:
             values = {variant.label: float(np.mean(own)) for variant, own in self.validation.items()}
             found["choice"] = {
@@ -142,19 +142,25 @@ class Experiment:
             }
         return found
 
+    def _of_new_users(self, results: Sequence[Result]) -> dict[str, float | None]:
+        accuracy = (name for name in self.metrics if name.startswith(("precision", "recall", "f1", "ndcg")))
+        estimates = {name: Estimate.of(results, NEW_USERS + name) for name in accuracy}
+        return {name: found.mean if found else None for name, found in estimates.items()}
+
     def per_user(self) -> tuple[pa.Schema, Iterator[pa.Table]]:
         names = [name for name in self.metrics if name.startswith((*_BY_USER, "ranking_score"))]
-        schema = pa.schema(
-            {"method": pa.string(), "repeat": pa.int32(), "user": pa.string()} | dict.fromkeys(names, pa.float64())
-        )
+        apart = {"new_user": pa.bool_()} if any("cut" in split for split in self.splits) else {}
+        labels = {"method": pa.string(), "repeat": pa.int32(), "user": pa.string()}
+        schema = pa.schema(labels | dict.fromkeys(names, pa.float64()) | apart)
 
         def tables() -> Iterator[pa.Table]:
             for label, results in self.results.items():
                 for repeat, result in enumerate(results):
                     users = result.users.whole()
                     values = [_user_values(result, name) for name in names]
+                    values += [pa.array(result.counts_for(NEW_USERS)) for _ in apart]
                     for rows in self._sources[label].text_batches(user=users):
-                        ids = id_column(self._sources[label], "ids/user", users[rows])
+                        ids = text_column(self._sources[label].id_array("user"), users[rows])
                         labels = [pa.repeat(label, len(ids)), np.full(len(ids), repeat + 1, np.int32), ids]
                         yield pa.table([*labels, *(column[rows] for column in values)], schema=schema)
 
@@ -162,5 +168,6 @@ class Experiment:
 
 
 def _user_values(result: Result, name: str) -> pa.Array:
-    sums, sizes = result.ratio(name) if name in result.facts["measures"] else np.zeros((2, len(result.users)))
+    ratios = [result.ratio(own) for own in (name, NEW_USERS + name) if own in result.facts["measures"]]
+    sums, sizes = sum(map(np.array, ratios), np.zeros((2, len(result.users))))
     return pa.array(sums / np.maximum(sizes, 1), mask=sizes == 0)

@@ -13,6 +13,7 @@ from folkrec.kernels.metrics import pair_similarities
 from folkrec.kernels.top import own_entries
 
 Ratio = tuple[np.ndarray, np.ndarray]  # for each user, a sum and how many things it is over
+NEW_USERS = "new users' "  # before a metric's name, where they are kept apart
 LOWER_IS_BETTER = ("intra_similarity", "ranking_score")
 
 

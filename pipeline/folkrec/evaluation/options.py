@@ -6,14 +6,17 @@ from pydantic import Field, field_validator
 
 from folkrec.core.settings import Section, flatten
 
-_DEFAULTS = {"posts": (2, 0.2), "untagged": (4, 0.77)}  # each paper's repeats and held-out share
+# How many splits there are, and the share that each holds out: each paper's own, and six windows.
+_DEFAULTS = {"posts": (2, 0.2), "untagged": (4, 0.77), "time": (6, 0.05)}
 
 
 class EvaluateOptions(Section):
     section = "evaluate"
 
-    split: Literal["posts", "untagged"] = "posts"
+    split: Literal["time", "posts", "untagged"] | None = None  # by time where there are times, and else by posts
     repeats: int | None = Field(None, ge=1, le=1000)
+    windows: int | None = Field(None, ge=1, le=1000)
+    until: float = Field(1, gt=0, le=1)  # the share of all posts at which the last window ends
     test_share: float | None = Field(None, gt=0, lt=1)
     at: tuple[Annotated[int, Field(ge=1, le=10_000)], ...] | None = None
     ranking_score: bool | None = None  # by default only while it is cheap
@@ -30,10 +33,9 @@ class EvaluateOptions(Section):
     def _full_keys(cls, value: Any) -> Any:
         return flatten(value) if isinstance(value, dict) else value
 
-    @property
-    def default_repeats(self) -> int:
-        return _DEFAULTS[self.split][0]
+    def count(self, split: str, *, single: bool) -> int:
+        """Of repeats or windows. Another tool's lists are for a `single` one."""
+        return (self.windows if split == "time" else self.repeats) or (1 if single else _DEFAULTS[split][0])
 
-    @property
-    def share(self) -> float:
-        return self.test_share or _DEFAULTS[self.split][1]
+    def share(self, split: str) -> float:
+        return self.test_share or _DEFAULTS[split][1]

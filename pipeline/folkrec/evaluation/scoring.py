@@ -9,11 +9,16 @@ import numpy as np
 
 from folkrec.core.csr import Csr
 from folkrec.core.indexing import offsets, spans
+from folkrec.core.ranking import Ranking
 from folkrec.core.sizes import Sizes
 from folkrec.core.text import MIB
 from folkrec.evaluation import metrics
-from folkrec.kernels.top import fill
+from folkrec.evaluation.metrics import NEW_USERS
+from folkrec.evaluation.sides import are_returning
+from folkrec.kernels.top import EVERYTHING
+from folkrec.methods import newcomers
 from folkrec.methods.base import Method
+from folkrec.methods.lists import filled
 from folkrec.runtime.budget import Cost
 from folkrec.runtime.stage import Facts, Job, Stage
 from folkrec.store.chunked import Chunked
@@ -32,7 +37,7 @@ class Listed(NamedTuple):
 class _Scored(NamedTuple):
     measures: list[str]
     per_user: Bulk  # a sum and a count for each of those
-    lists: Bulk  # as they were scored
+    lists: Bulk  # as they were scored, of the users who count for the metrics of all lists
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ class _Marker:
     by_training_user: bool
     lengths: Sequence[int]
     method: Method | None  # for the ranking score
+    apart: bool  # whether new users are kept apart
 
     def __call__(self, block: Block) -> _Scored:
         tensor, snapshot, sizes = self.tensor, self.tensor.snapshot, self.tensor.sizes
@@ -55,7 +61,10 @@ class _Marker:
             lists[present] = self.lists.gather(users[present])[:, : lists.shape[1]]
         else:
             lists[:] = self.lists.slice(*block)
-        fill(lists, tensor.by_popularity, seen, max(sizes.items, int(lists.max()) + 1))
+        returning = are_returning(tensor, users)
+        for rows, order in ((returning, tensor.by_popularity), (~returning, newcomers.order(tensor))):
+            own = Ranking(lists[rows], np.empty(0))
+            lists[rows] = filled(own, order, seen.select(np.flatnonzero(rows)), EVERYTHING).indices
 
         item_users = tensor.transposes.item_users.covering(lists[lists < sizes.items])
         found = metrics.accuracy(lists, held, self.lengths) | metrics.variety(
@@ -73,6 +82,10 @@ class _Marker:
                 for k, user in enumerate(users)
             ]
             found["ranking_score"] = np.array(sums), held.lengths()
+        if self.apart:  # a user's sums and counts then stand under one of two names, and are zero under the other
+            by_group = (("", returning), (NEW_USERS, ~returning))
+            found = {mark + name: (sums * own, n * own) for mark, own in by_group for name, (sums, n) in found.items()}
+            lists = lists[returning]
         per_user = np.column_stack([column for ratio in found.values() for column in ratio])
         return _Scored(list(found), Bulk(per_user), Bulk(lists))
 
@@ -83,6 +96,7 @@ def stage(
     heldout: Stage,
     lengths: Sequence[int],
     *,
+    apart: bool,
     method: Method | None = None,
     seconds: Callable[[], float | None] = lambda: None,
     reading: Cost | None = None,
@@ -90,7 +104,7 @@ def stage(
     """The result is named by `key` and needs only the held-out posts, so it outlives the lists in a sweep."""
 
     def cost(sizes: Sizes) -> Cost:
-        size = {"each user's metrics": 80 * len(lengths) * sizes.users}
+        size = {"each user's metrics": 80 * (1 + apart) * len(lengths) * sizes.users}
         own = Cost(
             task={"a block": block_bytes(sizes, 60), "a score for each item": 64 * sizes.items, "metrics": 96 * MIB},
             resident={"items by popularity": 16 * sizes.items},
@@ -104,7 +118,7 @@ def stage(
         listed = source(job)
         tensor, count = Tensor.of(job.snapshot), job.snapshot.record("heldout").facts["users"]
         step = max(min(-(-count // 8), 4096, (1 << 19) // max(lengths)), 1)
-        marker = _Marker(tensor, listed.items, listed.by_training_user, lengths, method)
+        marker = _Marker(tensor, listed.items, listed.by_training_user, lengths, method, apart)
         blocks = job.map("score", marker, spans(count, step))
         overall = job.map("spread", partial(_spread, [block.lists for block in blocks], tensor.sizes.items), lengths)
         job.publish({path: Joined(block.per_user for block in blocks)})

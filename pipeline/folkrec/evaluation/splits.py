@@ -1,161 +1,140 @@
-"""Training tensors, and the posts that are held out of them."""
+"""Ways to part data into a training side and test posts."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 
-from folkrec.core.csr import Csr
 from folkrec.core.errors import InputError
-from folkrec.core.indexing import major_of, minor_of, pair_keys
+from folkrec.core.indexing import pair_keys
+from folkrec.core.lots import lots
 from folkrec.core.profiles import Profiles
-from folkrec.core.sizes import AXES
+from folkrec.core.text import MIB
+from folkrec.core.times import NO_TIME
 from folkrec.runtime.budget import Cost
-from folkrec.runtime.stage import Facts, Job, Stage
-from folkrec.store.chunked import CHUNK_BYTES, CHUNKS_AT_ONCE, Chunked, Matrix
-from folkrec.store.joined import Joined, joined_matrix
-from folkrec.store.pieces import Bulk, bulk_matrix
-from folkrec.store.specs import Spec, matrix_specs
-from folkrec.tensor import building
-from folkrec.tensor.building import Draft
+from folkrec.runtime.pipeline import Pipeline
+from folkrec.tensor.clock import Clock
+from folkrec.tensor.log import Log
+from folkrec.tensor.options import DataOptions
+from folkrec.tensor.posts import are_liked, post_times, settled
 from folkrec.tensor.rows import Rows
-from folkrec.tensor.stored import Block, Tensor, block_bytes
+from folkrec.tensor.stored import Block, Tensor
 
-_ARRAYS = {
-    "heldout/user": Spec("test_user", "int32", "each test user's index in this tensor, or -1"),
-    "heldout/source_user": Spec("test_user", "int32", "each test user's index in the data that was split"),
-    **matrix_specs("heldout/posts", "test_user", "item, past the last for one absent from training,", "one"),
-}
+_SPLIT_DRAW = 6  # keeps these draws apart from all others with the same seed
 
 
-class _HeldBlock(NamedTuple):
-    posts: Matrix
-    users: Bulk
-    source_users: Bulk
-    new_users: int
-    posts_of_new_items: int
-    overlap: int  # held-out posts that are training posts too
-    example: list[str]  # the user and item of the first of those
+class Split(ABC):
+    source: Tensor | Log  # whose ids number the rows of both sides
+    options: DataOptions  # under which the training side becomes a tensor
+    by_time = False
+
+    @abstractmethod
+    def settings(self) -> dict[str, object]: ...
+
+    @abstractmethod
+    def extras(self) -> Sequence[str]:
+        """Those that the training rows have."""
+
+    @abstractmethod
+    def training_rows(self, block: Block) -> Rows:
+        """Of one of the source's blocks, tidy."""
+
+    @abstractmethod
+    def test_posts(self, block: Block, training: Tensor) -> np.ndarray:
+        """Their sorted `pair_keys`."""
+
+    def too_few(self) -> InputError:
+        return InputError("The split holds no post out: there are too few posts.")
 
 
 @dataclass(frozen=True)
-class Split:
-    """Holds out a `share` of the posts of `source`, or of its untagged posts. A post is wholly on one side."""
+class ByLot(Split):
+    """Holds out a `share` of the posts, or of the untagged posts. A post is wholly on one side, and no time is kept."""
 
     source: Tensor
     share: float = 1.0
     untagged_only: bool = False
     seed: Sequence[int] = ()
+    options: DataOptions = field(default_factory=DataOptions)
 
     def settings(self) -> dict[str, object]:
         return {"source": self.source.record.fingerprint, "split": [self.share, self.untagged_only, *self.seed]}
 
-    def is_held(self, block: Block, profiles: Profiles) -> np.ndarray:
-        tag_counts = profiles.columns.tag_count
-        eligible = np.flatnonzero(tag_counts == 0) if self.untagged_only else np.arange(len(tag_counts))
-        shuffled = np.random.default_rng([*self.seed, block[0]]).permutation(eligible)
-        held = np.zeros(len(tag_counts), bool)
-        held[shuffled[: round(self.share * len(eligible))]] = True
-        return held
+    def extras(self) -> Sequence[str]:
+        return self.source.row_extras
 
     def training_rows(self, block: Block) -> Rows:
         profiles = self.source.block(block)
-        return Rows.of(profiles.where(~self.is_held(block, profiles)))
+        return self.source.rows(block, profiles.where(~self._is_held(profiles)))
 
-    def held_posts(self, block: Block) -> Profiles:
+    def test_posts(self, block: Block, training: Tensor) -> np.ndarray:
         profiles = self.source.block(block)
-        return profiles.where(self.is_held(block, profiles))
+        return pair_keys(profiles.owners(), profiles.posts.indices)[self._is_held(profiles)]
 
-
-def training_stage(split: Split) -> Stage:
-    """The rest of the source as a tensor of its own. Nothing of the held-out posts is in it, not even an id."""
-
-    def build(job: Job) -> Facts:
-        sources = [partial(split.training_rows, block) for block in split.source.blocks()]
-        return building.store_tensor(
-            job, Draft(sources, {axis: split.source.snapshot.array(f"ids/{axis}") for axis in AXES})
+    def too_few(self) -> InputError:
+        return InputError(
+            "The split holds no post out: there are too few" + " untagged" * self.untagged_only + " posts."
         )
 
-    sizes = split.source.sizes
-    cost = building.cost(sizes, 40 * (sizes.users + sizes.items + sizes.tags))
-    return building.stage(build, lambda _: cost, settings=split.settings())
+    def _is_held(self, profiles: Profiles) -> np.ndarray:
+        tag_counts = profiles.columns.tag_count
+        eligible = np.flatnonzero(tag_counts == 0) if self.untagged_only else np.arange(len(tag_counts))
+        if 0 < self.share < 1:
+            users = self.source.lot_keys("user").gather(profiles.owners()[eligible])
+            items = self.source.lot_keys("item").gather(profiles.posts.indices[eligible])
+            eligible = eligible[np.argsort(lots(*self.seed, _SPLIT_DRAW, users, items))]
+        held = np.zeros(len(tag_counts), bool)
+        held[eligible[: round(self.share * len(eligible))]] = True
+        return held
 
 
-def heldout_stage(split: Split, training: Stage) -> Stage:
-    """The held-out posts under the training tensor's indices. An item that it lacks is numbered past its last."""
-    source = split.source.sizes
-    size = {"held-out posts": 8 * (source.posts + source.users)}
-    cost = Cost(
-        task={"a block": block_bytes(source, 90), "some ids": 2 * CHUNKS_AT_ONCE * CHUNK_BYTES},
-        resident={"items' new numbers": 8 * source.items},
-        stored=size,
-        scratch=size,
-        seconds={"matching ids": 3e-6 * source.items},
-    )
-    build = partial(_build_heldout, split)
-    return Stage("heldout", build, lambda _: cost, (training,), arrays=_ARRAYS, adjustable=split.settings())
+@dataclass(frozen=True)
+class ByTime(Split):
+    """Trains on the rows up to and including the time `cut`, and tests on the posts that begin after it, up to `end`.
+
+    Rows without a time go with their post's first, and train if it has none. The filter and the ratings' scale come
+    after the cut, so that they too see nothing later.
+    """
+
+    source: Log
+    cut: int
+    end: int
+    options: DataOptions
+    by_time = True
+
+    def settings(self) -> dict[str, object]:
+        return {"source": self.source.record.fingerprint, "split": ["time", self.cut, self.end]}
+
+    def extras(self) -> Sequence[str]:
+        return self.source.extras
+
+    def training_rows(self, block: Block) -> Rows:
+        rows = self.source.rows(block)
+        return rows.take(self._row_times(rows) <= self.cut)
+
+    def test_posts(self, block: Block, training: Tensor) -> np.ndarray:
+        rows = self.source.rows(block)
+        times = self._row_times(rows)
+        known = rows.post_keys()[times <= self.cut]
+        # A window's posts are judged by the ratings that they had at its end, on the whole data's scale.
+        rows = settled(self.source.record.facts["liked_from"] or 0, rows.take((times > self.cut) & (times <= self.end)))
+        return np.setdiff1d(rows.post_keys()[are_liked(rows)], known)
+
+    def _row_times(self, rows: Rows) -> np.ndarray:
+        times, starts = rows.extras["time"], rows.post_starts()
+        firsts = np.repeat(post_times(rows, starts), np.diff(starts, append=len(times)))
+        times = np.where(times == NO_TIME, firsts, times)
+        return np.where(times == NO_TIME, 0, times)
 
 
-def _build_heldout(split: Split, job: Job) -> Facts:
-    training, source = Tensor.of(job.snapshot), split.source
-
-    def matched(axis: str) -> Joined:
-        ids = source.snapshot.array(f"ids/{axis}")
-        return Joined(job.map(f"match {axis}s", partial(_matched, ids, training, axis), ids.spans()))
-
-    users, items = matched("user"), matched("item")
-    blocks = job.map("posts", partial(_held_block, split, training, users, items), source.blocks())
-    if overlap := sum(block.overlap for block in blocks):
-        user, item = next(block.example for block in blocks if block.overlap)
-        raise InputError(
-            f"{overlap:,} of the held-out posts are in the training data too, such as user {user!r} with item "
-            f"{item!r}. No method may list a training post, so take them out of one of the two."
-        )
-    posts = joined_matrix([block.posts for block in blocks])
-    if not len(posts.indices):
-        raise InputError(
-            "The split holds no post out: there are too few" + " untagged" * split.untagged_only + " posts."
-        )
-    job.publish(
-        {
-            "heldout/posts": posts,
-            "heldout/user": Joined(block.users for block in blocks),
-            "heldout/source_user": Joined(block.source_users for block in blocks),
-        }
-    )
-    return {
-        "users": posts.n_rows,
-        "posts": len(posts.indices),
-        "new_items": job.one("count new items", _count_absent, items),
-        "new_users": sum(block.new_users for block in blocks),
-        "posts_of_new_items": sum(block.posts_of_new_items for block in blocks),
-    }
-
-
-def _matched(ids: Chunked, training: Tensor, axis: str, span: tuple[int, int]) -> Bulk:
-    return Bulk(training.locate(axis, ids.read(*span)))
-
-
-def _count_absent(items: Joined) -> int:
-    return int(np.count_nonzero(items.whole() < 0))
-
-
-def _held_block(split: Split, training: Tensor, users: Joined, items: Joined, block: Block) -> _HeldBlock:
-    held = split.held_posts(block)
-    rows = np.flatnonzero(held.posts.lengths())
-    posts, own = held.posts.select(rows), users.slice(*block)[rows]
-    known = items.whole()[posts.indices]
-    keys = np.sort(pair_keys(posts.rows(), np.where(known >= 0, known, training.sizes.items + posts.indices)))
-    seen, present = training.profiles(own[own >= 0]).seen, np.flatnonzero(own >= 0)
-    shared = np.intersect1d(keys, pair_keys(present[seen.rows()], seen.indices), assume_unique=True)
-    return _HeldBlock(
-        posts=bulk_matrix(Csr.from_keys(keys, np.ones(len(keys)), len(rows))),
-        users=Bulk(own),
-        source_users=Bulk(held.users[rows]),
-        new_users=int(np.count_nonzero(own < 0)),
-        posts_of_new_items=int(np.count_nonzero(known < 0)),
-        overlap=len(shared),
-        example=[*training.ids("user", own[major_of(shared[:1])]), *training.ids("item", minor_of(shared[:1]))],
-    )
+def windows(pipeline: Pipeline, options: DataOptions, width: float, until: float, count: int) -> list[ByTime]:
+    """Up to `count` windows, each of this share of the posts, that end at the share `until`. None is empty."""
+    log = Log(pipeline.snapshot)
+    tasks = [partial(log.clock_sample, block) for block in log.blocks()]
+    clock = Clock(pipeline.run("times", tasks, Cost(task={"a block of rows": 128 * MIB})))
+    shares = [share for k in range(count + 1) if (share := until - k * width) > 0] if len(clock.times) else []
+    times = sorted({clock.time_at(share) if share < 1 else NO_TIME - 1 for share in shares})
+    return [ByTime(log, cut, end, options) for cut, end in pairwise(times) if cut < clock.times[-1]]

@@ -10,10 +10,11 @@ import numpy as np
 from folkrec.evaluation import exchange, scoring
 from folkrec.evaluation.comparison import Result
 from folkrec.evaluation.scoring import Listed
-from folkrec.evaluation.splits import Split, heldout_stage, training_stage
+from folkrec.evaluation.sides import heldout_stage, training_stage
+from folkrec.evaluation.splits import Split
 from folkrec.evaluation.sweeps import Variant
 from folkrec.files.reader import Reader
-from folkrec.methods import lists
+from folkrec.methods import lists, newcomers
 from folkrec.methods.diffusion.weights import tag_weights
 from folkrec.runtime.budget import Cost
 from folkrec.runtime.pipeline import Pipeline
@@ -37,7 +38,9 @@ class Trial:
 
     def __post_init__(self) -> None:
         self.heldout, self.orders = heldout_stage(self.split, self.tensor), transposes.stage(self.tensor)
-        self.pipeline.update([self.heldout, self.orders], varying=True)
+        self.pipeline.update(
+            [self.heldout, self.orders, *([newcomers.stage(self.tensor)] if self.split.by_time else [])], varying=True
+        )
         self.facts = self.pipeline.snapshot.record("heldout").facts
 
     @property
@@ -64,6 +67,7 @@ class Trial:
             lambda job: Listed(job.snapshot.array(f"{own.name}/item"), by_training_user=True),
             self.heldout,
             self.lengths,
+            apart=self.split.by_time,
             method=variant.method if variant.method.scores_all_items and self._ranks_all() else None,
             seconds=lambda: sum(record.seconds - record.compile_seconds for record in records()),
         )
@@ -75,7 +79,9 @@ class Trial:
         source = partial(exchange.foreign_lists, reader, self.split, max(self.lengths))
         key = fingerprints([reader.file], self.pipeline)[0][:24]
         reading = Cost(task={"the file of lists, parsed": 8 * reader.plain_bytes()})
-        return self._result(scoring.stage(key, source, self.heldout, self.lengths, reading=reading))
+        return self._result(
+            scoring.stage(key, source, self.heldout, self.lengths, apart=self.split.by_time, reading=reading)
+        )
 
     def weight_distribution(self) -> dict[str, object]:
         """The share of training posts whose tag weight is below each bound, and the mean weight."""

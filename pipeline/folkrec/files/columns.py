@@ -1,8 +1,8 @@
 """Which column holds what."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from folkrec.core.errors import InputError
 
@@ -31,6 +31,21 @@ _NAMES["score"] = [{"score", "prediction"}]
 _KNOWN = {name for groups in _NAMES.values() for group in groups for name in group}
 
 
+# The columns that a file may have beside the wanted ones. A weight is taken only when it is named.
+_EXTRA_NAMES = {
+    "time": [
+        {"timestamp", "unixtimestamp", "unixtime", "timestampms", "epoch", "datetime", "ts"},
+        {"createdat", "created", "taggedat", "postedat", "addedat", "ratedat", "eventtime", "createdutc", "adddate"},
+        {"date", "createdon", "dateadded", "creationdate"},
+        {"time"},
+    ],
+    "rating": [{"rating", "stars"}],
+    "weight": [],
+}
+DATE_PARTS = ("day", "month", "year")
+NO_COLUMN = "none"
+
+
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
@@ -54,6 +69,11 @@ class Wanted:
     encoding_option: str = "--encoding"
     header: bool | None = None
     quotes: str | None = None
+    extras: Mapping[str, str | None] = field(
+        default_factory=dict
+    )  # "time", "rating", "weight": a name, if one is given
+    date_order: str | None = None
+    only_seen: bool = False  # its pairs are no posts
 
     @property
     def positions(self) -> list[int] | None:
@@ -66,12 +86,7 @@ class Wanted:
         """For each role, the columns that fit it best. A file that lacks the given names is read by the usual ones."""
         plain = [_plain(name) for name in header]
         if self.given:
-            found = [
-                [k for k, name in enumerate(header) if name.strip() == given]
-                or [k for k, name in enumerate(plain) if name and name == _plain(given)]
-                or ([int(given) - 1] if given.isdecimal() and 0 < int(given) <= len(header) else [])
-                for given in self.given
-            ]
+            found = [_called(given, header) for given in self.given]
             if any(found):
                 return found
         by_group = ([[k for k, name in enumerate(plain) if name in group] for group in _NAMES[r]] for r in self.roles)
@@ -95,3 +110,30 @@ class Wanted:
         if len(set(chosen)) < len(chosen):
             raise InputError(f"{file}: one column cannot play two parts. Its columns are {shown}; see {usage}.")
         return chosen
+
+    def find_extras(self, header: Sequence[str], taken: Collection[int], file: str) -> dict[str, int]:
+        """The column of each extra that the file has. A time may come as three, the `DATE_PARTS`."""
+        free = {k: _plain(name) for k, name in enumerate(header) if k not in taken}
+        found = {}
+        for role, given in self.extras.items():
+            groups = ([k for k, name in free.items() if name in group] for group in _EXTRA_NAMES[role])
+            columns = [k for k in _called(given, header) if k in free] if given else next(filter(None, groups), [])
+            if len(columns) > 1:
+                rivals = " and ".join(repr(header[k]) for k in columns)
+                remedy = f"Choose with --{role}-column NAME, or {NO_COLUMN}."
+                raise InputError(f"{file}: {rivals} could each be the {role} column. {remedy}")
+            if columns:
+                found[role] = columns[0]
+        parts = {name.removeprefix("date"): k for k, name in free.items()}  # HetRec has day, or date_day
+        if self.extras.get("time", "") is None and "time" not in found and parts.keys() >= set(DATE_PARTS):
+            found |= {part: parts[part] for part in DATE_PARTS}
+        return found
+
+
+def _called(given: str, header: Sequence[str]) -> list[int]:
+    """The columns with this name, or else with a name like it, or else at this position."""
+    return (
+        [k for k, name in enumerate(header) if name.strip() == given]
+        or [k for k, name in enumerate(header) if _plain(name) and _plain(name) == _plain(given)]
+        or ([int(given) - 1] if given.isdecimal() and 0 < int(given) <= len(header) else [])
+    )

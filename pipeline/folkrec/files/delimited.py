@@ -30,6 +30,11 @@ def _cause_of(error: csv.Error) -> str:
     return "text follows a closing quote" if "expected after" in str(error) else _OPEN_QUOTE
 
 
+def _unnamed_columns(found: dialect.Dialect) -> list[str]:
+    """Only MovieLens's files, with :: between four fields, say what their further columns are without a header."""
+    return ["", "", "rating", "timestamp"] if (found.separator, found.width) == ("::", 4) else [""] * found.width
+
+
 class Delimited(LineReader):
     def __init__(self, file: InputFile, wanted: Wanted, head: Sequence[str]) -> None:
         super().__init__(file, wanted)
@@ -38,6 +43,10 @@ class Delimited(LineReader):
             self.dialect = self.dialect._replace(quotings=("double", "backslash"))
         header = self.dialect.header
         self.names = header and [header[k] for k in self.dialect.columns]
+        labels = header or _unnamed_columns(self.dialect)
+        extras = wanted.find_extras(labels, self.dialect.columns, file.name)
+        self.extras = {role: labels[k] or str(k + 1) for role, k in extras.items()}
+        self.dialect = self.dialect._replace(columns=[*self.dialect.columns, *extras.values()])
         self.first_line, self.repeats_header = self.dialect.skip + 1, header is not None
 
     @property

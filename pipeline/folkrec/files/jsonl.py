@@ -32,8 +32,13 @@ class JsonLines(LineReader):
         if not sample:
             raise InputError(f"{file.name} is not JSON Lines: each line must be one whole object.")
         keys = list(sample)
-        self.names: list[str] = [keys[k] for k in wanted.find(keys, file.name)]
-        self.schema = pa.schema({name: _arrow_type(sample[name]) for name in self.names})
+        columns = wanted.find(keys, file.name)
+        self.names: list[str] = [keys[k] for k in columns]
+        self.extras = {role: keys[k] for role, k in wanted.find_extras(keys, columns, file.name).items()}
+        types = {name: _arrow_type(sample[name]) for name in self.names}
+        for name in self.extras.values():
+            types[name] = pa.float64() if isinstance(sample[name], int | float) else pa.string()
+        self.schema = pa.schema(types)
 
     def parse(self, chunk: bytes, more: Iterator[bytes]) -> Batch:
         return self._parse_regular(chunk) or self._parse_by_line(chunk)
@@ -48,7 +53,7 @@ class JsonLines(LineReader):
         except pa.ArrowInvalid:
             return None
         line_count = chunk.count(b"\n") + (not chunk.endswith(b"\n"))
-        regular = table.num_rows == line_count and not any(column.null_count for column in table.columns)
+        regular = table.num_rows == line_count and not any(column.null_count for column in table.select(self.names))
         return Batch(table.columns, line_count) if regular else None
 
     def _parse_by_line(self, chunk: bytes) -> Batch:
@@ -81,4 +86,5 @@ class JsonLines(LineReader):
                     raise ValueError(f"the {role} is neither text nor a number")
                 (text or "").encode()  # refuses half a surrogate pair
             row.append(value)
-        return row
+        extras = (found.get(name) or "" for name in self.extras.values())
+        return row + [value if isinstance(value, str) and value.isascii() else json.dumps(value) for value in extras]

@@ -33,7 +33,10 @@ class Parquet(Reader):
             raise InputError(
                 f"{file.name} has a column only in its folder's name. Save the table without partitioning by it."
             )
-        self.names: list[str] = [self.header[k] for k in wanted.find(self.header, file.name)]
+        columns = wanted.find(self.header, file.name)
+        self.names = [self.header[k] for k in columns]
+        self.extras = {role: self.header[k] for role, k in wanted.find_extras(self.header, columns, file.name).items()}
+        self.taken = [*self.names, *self.extras.values()]
 
     @contextmanager
     def _opened(self) -> Iterator[pq.ParquetFile]:
@@ -50,7 +53,7 @@ class Parquet(Reader):
     def read(self, part: Part) -> Generator[Batch, None, None]:
         with self._opened() as parquet:
             slices, rows, size = [], 0, 0
-            for found in parquet.iter_batches(_SLICE_ROWS, list(range(*part)), self.names, use_threads=False):
+            for found in parquet.iter_batches(_SLICE_ROWS, list(range(*part)), self.taken, use_threads=False):
                 slices.append(found)
                 rows, size = rows + found.num_rows, size + sum(map(decoded_bytes, found.columns))
                 if rows >= _BATCH_ROWS or size >= reader.PART_BYTES:
@@ -61,4 +64,4 @@ class Parquet(Reader):
 
     def _batch(self, slices: list[pa.RecordBatch]) -> Batch:
         table = pa.Table.from_batches(slices)
-        return Batch([table.column(name) for name in self.names], table.num_rows)
+        return Batch([table.column(name) for name in self.taken], table.num_rows)

@@ -1,12 +1,13 @@
 """The seam between file formats and the rest of ingest."""
 
+import copy
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +37,7 @@ class Problem(NamedTuple):
 class Batch:
     """Consecutive rows. Lines count from 0 at the batch's start."""
 
-    columns: list[pa.Array | pa.ChunkedArray]  # one for each role: text, or lists of text for tags
+    columns: list[pa.Array | pa.ChunkedArray]  # one for each role and then for each extra; tags may come as lists
     line_count: int
     lines: np.ndarray | None = None  # each row's line, unless every line is a row
     problems: list[Problem] = field(default_factory=list)
@@ -49,6 +50,7 @@ class Reader(ABC):
     file: InputFile
     wanted: Wanted
     names: Sequence[str] | None  # what the file calls the wanted columns
+    extras: Mapping[str, str]  # and what it calls each of the further ones that it has
     unit = "line"
     first_line = 1
     quoting = "none"
@@ -69,6 +71,11 @@ class Reader(ABC):
     def fallback(self, *, overran: bool) -> "Reader | None":
         """Another way to read the file, after a part overran or its quotes caused a problem."""
         return None
+
+    def wanting(self, **changes: Any) -> Self:
+        other = copy.copy(self)
+        other.wanted = replace(self.wanted, **changes)
+        return other
 
     def error(self, problem: Problem, remedy: str = "") -> InputError:
         text = f": {problem.text[:120]!r}" if problem.text else ""
@@ -150,7 +157,7 @@ class LineReader(Reader):
 
     def batch(self, rows: list[Any], lines: list[int], problems: list[Problem], line_count: int) -> Batch:
         """From rows that were parsed one by one."""
-        columns = zip(*rows, strict=True) if rows else [()] * len(self.wanted.roles)
+        columns = zip(*rows, strict=True) if rows else [()] * (len(self.wanted.roles) + len(self.extras))
         arrays = [pa.array(column, None if rows else pa.string()) for column in columns]
         return Batch(arrays, line_count, np.array(lines, np.int64), problems)
 

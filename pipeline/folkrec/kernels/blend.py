@@ -32,7 +32,7 @@ def gather_candidates(
     for user in range(n_users):
         size = 0
         for item in given[user]:
-            if item >= 0:
+            if item >= 0 and not taken[item]:
                 items[user, size], taken[item] = item, True
                 size += 1
         for walk in range(len(lefts)):

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from folkrec.core.indexing import spans
+from folkrec.core.csr import Csr
+from folkrec.core.indexing import pair_keys, spans
 from folkrec.core.profiles import Profiles
 from folkrec.core.ranking import Ranking
 from folkrec.core.settings import Settings
@@ -27,6 +28,7 @@ from folkrec.tensor.stored import Block, Tensor, block_bytes
 _ENTRIES_AT_ONCE = 1 << 17  # candidates that a scorer holds
 _BLOCK_USERS = 1024, 8192  # few enough to balance the load, and enough to share the work on popular items
 _BLOCK_ENTRIES = 1 << 20
+_WIDENING = 2
 
 
 class _Lists(NamedTuple):
@@ -42,26 +44,53 @@ def recommend(
     scorer = method.scorer(snapshot)
     n = min(n, scorer.tensor.sizes.items)
     lists = Ranking.empty(len(profiles), n)
-    for span in spans(len(profiles), max(_ENTRIES_AT_ONCE // max(n, method.pool() or 0), 1)):
+    tiers = _tiers(n, method.pool() or n, scorer.tensor.sizes.items)
+    for span in spans(len(profiles), max(_ENTRIES_AT_ONCE // max(tiers[-1], method.pool() or 0), 1)):
         rows = np.arange(*span)
-        lists.put(rows, scorer.top(profiles.select(rows) if len(rows) < len(profiles) else profiles, n, allowed))
-    return _filled(lists, scorer.tensor, profiles, allowed)
+        some = profiles.select(rows) if len(rows) < len(profiles) else profiles
+        found = scorer.top(some, tiers[0], allowed)
+        for length in tiers[1:]:
+            found = _continued(found, scorer.top(some, length, allowed))
+        lists.put(rows, Ranking(found.indices[:, :n], found.scores[:, :n]))
+    return filled(lists, scorer.tensor.by_popularity, profiles.seen, allowed)
 
 
-def fallback(tensor: Tensor, profiles: Profiles, n: int, allowed: np.ndarray) -> Ranking:
-    """The most posted unseen items, without scores."""
-    return _filled(Ranking.empty(len(profiles), min(n, tensor.sizes.items)), tensor, profiles, allowed)
+def _tiers(n: int, pool: int, n_items: int) -> list[int]:
+    """A list outgrows its method's pool in steps that do not depend on `n`, so it starts with every shorter one."""
+    tiers = [min(n, pool)]
+    while tiers[-1] < n:
+        tiers.append(min(_WIDENING * tiers[-1], n_items))
+    return tiers
 
 
-def _filled(lists: Ranking, tensor: Tensor, profiles: Profiles, allowed: np.ndarray) -> Ranking:
+def _continued(shorter: Ranking, wider: Ranking) -> Ranking:
+    """Each full list, followed by what the wider pool has that it lacks. One that had run out stays as it is."""
+    rows, length = np.arange(len(shorter.indices))[:, None], shorter.indices.shape[1]
+    lacking = ~np.isin(pair_keys(rows, wider.indices), pair_keys(rows, shorter.indices)) & (wider.indices >= 0)
+    lacking &= shorter.indices[:, -1:] >= 0
+    ranks = length + np.cumsum(lacking, axis=1) - 1
+    owners, places = np.nonzero(lacking & (ranks < wider.indices.shape[1]))
+    found = Ranking.empty(*wider.indices.shape)
+    for whole, start, more in zip(found, shorter, wider, strict=True):
+        whole[:, :length] = start
+        whole[owners, ranks[owners, places]] = more[owners, places]
+    return found
+
+
+def filled(lists: Ranking, order: np.ndarray, seen: Csr, allowed: np.ndarray) -> Ranking:
+    """The lists, with the first unseen items of `order` in place of their padding. Those have no score."""
     if (lists.indices[:, -1] < 0).any():
-        order = tensor.by_popularity
-        fill(lists.indices, order[allowed[order]] if len(allowed) else order, profiles.seen, len(order))
+        fill(
+            lists.indices,
+            order[allowed[order]] if len(allowed) else order,
+            seen,
+            int(max(order.max(initial=0), lists.indices.max())) + 1,
+        )
     return lists
 
 
 def stage(method: Method, tensor: Stage, transposes: Stage, n: int, snapshot: Snapshot) -> Stage:
-    """Longer lists that are already in the store serve as they are, unless they came from a wider pool."""
+    """Longer lists that are already in the store serve as they are."""
     name = f"{LISTS}/{method.name}"
     needs = (tensor, transposes, *method.stages(tensor, transposes))
     arrays = {
@@ -76,7 +105,7 @@ def stage(method: Method, tensor: Stage, transposes: Stage, n: int, snapshot: Sn
         return method.stage(*work, *needs, name=name, arrays=arrays, adjustable={"n": n})
 
     stored = snapshot.record(name).settings["n"] if snapshot.has(name) else 0
-    if n < stored <= (method.pool() or stored) and reuse.is_current(of_length(stored), snapshot):
+    if n < stored and not snapshot.record(name).facts.get("widened") and reuse.is_current(of_length(stored), snapshot):
         return of_length(stored)
     return of_length(n)
 
@@ -111,11 +140,11 @@ def _build(method: Method, n: int, job: Job) -> Facts:
     items, scores = Joined(part.items for part in parts), Joined(part.scores for part in parts)
     job.publish({f"{job.stage.name}/item": items, f"{job.stage.name}/score": scores})
     notes = []
-    if widened := n > (method.pool() or n):
+    if n > (method.pool() or n):
         notes.append(f"{method.name}: the candidate pool widened from {method.pool()} to {n} for lists this long.")
-    if filled := sum(part.filled for part in parts):
-        notes.append(f"{method.name}: popular items fill up the lists of {counted(filled, 'user')}.")
-    return {"notes": notes, "widened": widened}
+    if short := sum(part.filled for part in parts):
+        notes.append(f"{method.name}: popular items fill up the lists of {counted(short, 'user')}.")
+    return {"notes": notes}
 
 
 def _block_lists(method: Method, tensor: Tensor, n: int, block: Block) -> _Lists:

@@ -4,38 +4,54 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from folkrec.core.indexing import falling_order
 from folkrec.core.profiles import Profiles
 from folkrec.core.ranking import Ranking
 from folkrec.core.settings import Section
 from folkrec.core.sizes import Sizes
 from folkrec.methods.base import Method, Reason, Scorer
-from folkrec.methods.lists import fallback
+from folkrec.methods.lists import filled
 from folkrec.runtime.budget import Cost
 from folkrec.store.snapshot import Snapshot
+from folkrec.tensor.stored import Tensor
 
 
-class PopularScorer(Scorer):
-    def __init__(self, snapshot: Snapshot) -> None:
+class OrderScorer(Scorer):
+    """Every user gets the items in one order: by falling score, and then as ties always go."""
+
+    def __init__(self, snapshot: Snapshot, item_scores: np.ndarray) -> None:
         super().__init__(snapshot)
-        self.item_posts = self.tensor.counts("item_posts")
+        self.item_scores, self.order = item_scores, best_first(item_scores, self.tensor.by_popularity)
 
     def top(self, profiles: Profiles, n: int, allowed: np.ndarray) -> Ranking:
-        items = fallback(self.tensor, profiles, n, allowed).indices
-        return Ranking(items, np.where(items >= 0, self.item_posts[items], np.nan))
+        items = filled(Ranking.empty(len(profiles), n), self.order, profiles.seen, allowed).indices
+        return Ranking(items, np.where(items >= 0, self.item_scores[items], np.nan))
 
     def scores(self, profiles: Profiles) -> Iterator[np.ndarray]:
-        return (self.item_posts.astype(float) for _ in range(len(profiles)))
+        return (self.item_scores.astype(float) for _ in range(len(profiles)))
 
 
-class Popular(Method[Section, PopularScorer]):
+def best_first(item_scores: np.ndarray, by_popularity: np.ndarray) -> np.ndarray:
+    return by_popularity[falling_order(item_scores[by_popularity])]
+
+
+def order_cost(sizes: Sizes) -> Cost:
+    return Cost(
+        task={"sorting": 32 * sizes.items},
+        resident={"scores and their order": 8 * sizes.items},
+        seconds={"lists": 1e-6 * sizes.users + 1e-7 * sizes.items},
+    )
+
+
+class Popular(Method[Section, OrderScorer]):
     name = "popular"
     scores_all_items = True
 
     def cost(self, sizes: Sizes) -> Cost:
-        return Cost(task={"scores": 8 * sizes.items}, seconds={"lists": 1e-6 * sizes.users + 1e-7 * sizes.items})
+        return order_cost(sizes)
 
-    def load(self, snapshot: Snapshot) -> PopularScorer:
-        return PopularScorer(snapshot)
+    def load(self, snapshot: Snapshot) -> OrderScorer:
+        return OrderScorer(snapshot, Tensor.of(snapshot).counts("item_posts"))
 
-    def explain(self, scorer: PopularScorer, profile: Profiles, items: np.ndarray) -> list[list[Reason]]:
-        return [[Reason("popularity", float(posts))] for posts in scorer.item_posts[items]]
+    def explain(self, scorer: OrderScorer, profile: Profiles, items: np.ndarray) -> list[list[Reason]]:
+        return [[Reason("popularity", float(posts))] for posts in scorer.item_scores[items]]

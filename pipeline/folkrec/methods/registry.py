@@ -19,6 +19,7 @@ REGISTRY = {
     "cp": "lowrank.ranking:Cp",
     "cts": "cts:Cts",
     "popular": "popular:Popular",
+    "trending": "trending:Trending",
 }
 LISTS = "recommendations"  # the group of every method's lists
 

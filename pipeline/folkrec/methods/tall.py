@@ -14,10 +14,11 @@ import numpy as np
 from folkrec.core.csr import Csr
 from folkrec.core.errors import FolkrecError
 from folkrec.core.indexing import spans
+from folkrec.core.lots import random_rows
 from folkrec.kernels.products import compacted, gram_times_dense
 from folkrec.kernels.tucker import add_rows
 from folkrec.runtime.stage import Job
-from folkrec.store.chunked import Matrix
+from folkrec.store.chunked import Chunked, Matrix
 from folkrec.store.joined import Joined
 from folkrec.store.pieces import Bulk, bulk_matrix
 
@@ -92,14 +93,14 @@ def inverse_root(square: np.ndarray, cutoff: float = 1e-13) -> np.ndarray:
     return (vectors[:, kept] / np.sqrt(values[kept])) @ vectors[:, kept].T
 
 
-def random_tall(job: Job, step: str, n_rows: int, width: int, seed: Sequence[int]) -> Tall:
-    """Gaussian rows, with their Gram matrix."""
+def random_tall(job: Job, step: str, keys: Chunked, width: int, seed: Sequence[int]) -> Tall:
+    """A random row for each of the `core.lots` keys, with their Gram matrix."""
     length = max(_STRIPE_BYTES // (4 * width), 1)
-    return Tall(job.map(step, partial(_random_stripe, width, seed), spans(n_rows, length)))
+    return Tall(job.map(step, partial(_random_stripe, keys, width, seed), spans(len(keys), length)))
 
 
-def random_basis(job: Job, step: str, n_rows: int, width: int, seed: Sequence[int]) -> Tall:
-    start = random_tall(job, step, n_rows, width, seed)
+def random_basis(job: Job, step: str, keys: Chunked, width: int, seed: Sequence[int]) -> Tall:
+    start = random_tall(job, step, keys, width, seed)
     return combined(job, f"{step} basis", [(start, inverse_root(start.gram))])
 
 
@@ -169,9 +170,8 @@ def leading_vectors(
         captured = values.sum()
 
 
-def _random_stripe(width: int, seed: Sequence[int], span: tuple[int, int]) -> Stripe:
-    start, stop = span
-    rows = np.random.default_rng([*seed, start]).standard_normal((stop - start, width), np.float32)
+def _random_stripe(keys: Chunked, width: int, seed: Sequence[int], span: tuple[int, int]) -> Stripe:
+    rows = random_rows(seed, keys.read(*span), width)
     return Stripe(Bulk(rows), gram(rows))
 
 

@@ -24,8 +24,9 @@ from folkrec.runtime.budget import Cost
 from folkrec.runtime.progress import Reporter
 from folkrec.store.cache import QUERY_BYTES
 from folkrec.store.snapshot import Snapshot
-from folkrec.tensor.labels import id_column
-from folkrec.tensor.stored import BATCH_BYTES, Tensor
+from folkrec.tensor.ids import BATCH_BYTES
+from folkrec.tensor.labels import text_column
+from folkrec.tensor.stored import Tensor
 
 _COLUMNS = {
     "user": pa.string(),
@@ -137,13 +138,13 @@ def _tables(lists: Lists, users: np.ndarray, ranking: Ranking, schema: pa.Schema
     for rows in lists.tensor.text_batches(user=users, item=items):
         scored = ~np.isnan(scores[rows])
         columns = [
-            id_column(lists.tensor, "ids/user", users[rows]),
+            text_column(lists.tensor.id_array("user"), users[rows]),
             arrow.from_numbers(ranks[rows].astype(np.int32) + 1),
-            id_column(lists.tensor, "ids/item", items[rows]),
+            text_column(lists.tensor.id_array("item"), items[rows]),
             arrow.from_numbers(scores[rows], scored),
             arrow.from_texts(("fallback", "model")).take(arrow.from_numbers(scored.astype(np.int8))),
             pa.repeat(arrow.text(lists.name), len(scored)),
         ]
-        if "item_name" in schema.names:
-            columns.append(id_column(lists.tensor, "names/item", items[rows]))
+        if (names := lists.tensor.name_array("item")) is not None:
+            columns.append(text_column(names, items[rows]))
         yield pa.Table.from_arrays(columns, schema=schema)

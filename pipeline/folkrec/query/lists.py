@@ -57,7 +57,8 @@ class Lists:
     @property
     def is_stored(self) -> bool:
         record = self.tensor.snapshot.record(f"{LISTS}/{self.name}")
-        same_pool = self.n == record.settings["n"] or not record.facts["widened"]
+        # The first release ranked a long list in one wider pool, so its start is not the shorter list.
+        same_pool = self.n == record.settings["n"] or not record.facts.get("widened")
         return not len(self.allowed) and self.n <= record.settings["n"] and same_pool
 
     @property
@@ -81,9 +82,12 @@ class Lists:
         return recommend(self.method, self.tensor.snapshot, profiles, self.n, self.allowed)
 
     def fallback(self, profiles: Profiles) -> Ranking:
-        from folkrec.methods.lists import fallback
+        """For users of whom nothing is known."""
+        from folkrec.methods import newcomers
+        from folkrec.methods.lists import filled
 
-        return fallback(self.tensor, profiles, self.n, self.allowed)
+        empty = Ranking.empty(len(profiles), min(self.n, self.tensor.sizes.items))
+        return filled(empty, newcomers.order(self.tensor), profiles.seen, self.allowed)
 
     def _checked_method(self) -> "Method":
         from folkrec.methods.lists import as_stored

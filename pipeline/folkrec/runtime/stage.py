@@ -1,5 +1,6 @@
 """A stage, and the job through which it runs its tasks and writes its arrays."""
 
+import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
@@ -99,6 +100,13 @@ class Job:
     def __post_init__(self) -> None:
         self._earlier = self.fence.objects.sizes(self.folder).keys()
         self._steps: set[str] = set()
+        self._part = ""
+
+    def part(self, name: str) -> "Job":
+        """The same job, with this before the names of its steps: for work that a stage does several times."""
+        other = copy.copy(self)
+        other._part = f"{self._part}{name}, "
+        return other
 
     def map(self, step: str, task: Callable[[A], R], arguments: Iterable[A]) -> list[R]:
         """Run `task` on each argument as one Dask graph. Results are what `store.pieces` can save."""
@@ -115,6 +123,7 @@ class Job:
         still_holds: Callable[[R], bool] | None = None,
     ) -> list[R]:
         """`map` for a task that writes more than its result. `still_holds` checks that on resuming."""
+        step = self._part + step
         if step in self._steps:
             raise ValueError(f"the {self.stage.name} stage has two steps called {step!r}")
         self._steps.add(step)

@@ -8,7 +8,6 @@ import asyncio
 import json
 import math
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
@@ -58,8 +57,10 @@ def _finished(work: Coroutine[Any, Any, Any]) -> Any:
 
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(_finished, work).result()
-    with closing(asyncio.new_event_loop()) as loop:
-        return loop.run_until_complete(work)
+    with asyncio.Runner(
+        loop_factory=asyncio.new_event_loop
+    ) as runner:  # after an error, it ends the other chunks' tasks
+        return runner.get_loop().run_until_complete(work)
 
 
 def _metadata(shape: Sequence[int], chunks: Sequence[int], dtype: str) -> dict[str, Any]:

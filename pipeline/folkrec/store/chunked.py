@@ -116,15 +116,16 @@ class Ones(Chunked):
         return np.ones(len(rows), self.dtype)
 
 
-class TextBytes(Chunked):
-    """The memory that each string of a text array takes, for cutting batches before the strings are gathered."""
+class TextMap(Chunked):
+    """A number for each string of a text array, which is cheaper to cache and to gather than the strings are."""
 
-    def __init__(self, text: Chunked) -> None:
-        self.text, self.cache, self.key, self.borders = text, text.cache, f"bytes of {text.key}", text.borders
-        self.shape, self.dtype = text.shape, np.dtype(np.int32)
+    def __init__(self, text: Chunked, numbers_of: Callable[[np.ndarray], np.ndarray]) -> None:
+        self.text, self.numbers_of, self.cache, self.borders = text, numbers_of, text.cache, text.borders
+        self.key = f"{numbers_of.__name__} {text.key}"
+        self.shape, self.dtype = text.shape, numbers_of(np.empty(0, object)).dtype
 
     def _read(self, start: int, stop: int) -> np.ndarray:
-        return np.fromiter(map(str.__sizeof__, self.text.slice(start, stop)), self.dtype, stop - start)
+        return self.numbers_of(self.text.slice(start, stop))
 
 
 class Matrix(NamedTuple):

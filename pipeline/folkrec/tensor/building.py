@@ -1,7 +1,7 @@
 """Stores sorted rows as a tensor: counts them, filters them, and drops the ids that no row is left with."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,46 +9,31 @@ import numpy as np
 
 from folkrec.core import arrow
 from folkrec.core.errors import InputError
-from folkrec.core.indexing import offsets
-from folkrec.core.profiles import PostColumns
 from folkrec.core.sizes import AXES, Sizes
 from folkrec.core.text import MIB, counted
+from folkrec.core.times import format_time
 from folkrec.runtime.budget import Cost
 from folkrec.runtime.stage import Facts, Job, Stage
 from folkrec.store.chunked import Chunked, Ones
 from folkrec.store.joined import Joined
 from folkrec.store.pieces import Bulk
-from folkrec.tensor import schema
-from folkrec.tensor.rows import REMOVED, BulkRows, Rows
+from folkrec.tensor import clock, schema
+from folkrec.tensor.counting import Draft, Source, Tally, tally
+from folkrec.tensor.options import DataOptions
+from folkrec.tensor.posts import Liking, are_liked, settled
+from folkrec.tensor.rows import REMOVED, BulkRows, Rows, joined_columns
 from folkrec.tensor.schema import POST_COLUMNS
 from folkrec.tensor.texts import JoinedTexts, Texts
-
-Source = Callable[[], Rows]
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A tensor that is not yet stored: tidy rows, in order, with no post split between two sources."""
-
-    sources: Sequence[Source]
-    ids: Mapping[str, Chunked]  # by axis
-
-
-class _Counts(NamedTuple):
-    occurrences: dict[str, Bulk]  # by axis: the posts of each of the draft's ids. One that has any is in use.
-    arrays: dict[str, Bulk]  # to store, by path. They leave out the ids that are not in use.
-    sizes: dict[str, int]
-    rarest: int  # the fewest posts of an id in use
-    untagged: int
 
 
 class _Block(NamedTuple):
     """One source's rows, under the numbers of the ids in use."""
 
     assignments: BulkRows
-    posted_items: Bulk
-    post_columns: dict[str, Bulk]
+    disliked: BulkRows  # the assignments of disliked posts
+    posts: dict[str, Bulk]  # the arrays of tensor/posts
     removed_items: Bulk
+    clock: Bulk
 
 
 def stage(build: Callable[[Job], Facts], cost: Callable[[Sizes], Cost], **declared: Any) -> Stage:
@@ -59,6 +44,7 @@ def stage(build: Callable[[Job], Facts], cost: Callable[[Sizes], Cost], **declar
 def cost(sizes: Sizes, id_bytes: float) -> Cost:
     ids = sizes.users + sizes.items + sizes.tags
     stored = {"assignments": 12 * sizes.assignments, "posts": 8 * sizes.posts, "ids": 16 * ids + id_bytes}
+    stored["times"] = 12 * sizes.posts if sizes.timed_posts else 0
     return Cost(
         task={"a part of the input, or the counts of all ids": max(260 * MIB, 48 * ids)},
         resident={"each id's posts and new number": 8 * ids},
@@ -68,111 +54,85 @@ def cost(sizes: Sizes, id_bytes: float) -> Cost:
     )
 
 
-def store_tensor(job: Job, draft: Draft, *, min_posts: int = 1, core: bool = False) -> Facts:
-    """Write the tensor's arrays. The facts have its sizes, and those before filtering."""
-    counts = unfiltered = job.one("count", _count, draft)
-    filtered, rounds = draft, 0
-    while counts.rarest < min_posts and (core or not rounds):
+def store_tensor(job: Job, draft: Draft, options: DataOptions, beside: Mapping[str, Chunked] | None = None) -> Facts:
+    """Write the tensor's arrays, and any others `beside` them. The facts have its sizes, and those before filtering."""
+    liking = _liking(job, draft, options.liked_from)
+    draft = filtered = draft.through(partial(settled, liking.least))
+    counts = unfiltered = job.one("count", partial(tally, options.min_posts == 1), draft)
+    rounds = 0
+    while counts.rarest < options.min_posts and (options.core or not rounds):
         rounds += 1
-        keep = partial(_filtered, counts.occurrences, min_posts)
-        filtered = replace(draft, sources=[partial(keep, source) for source in draft.sources])
-        counts = job.one(f"count after filter {rounds}", _count, filtered)
+        filtered = draft.through(partial(_filtered, counts.occurrences, options.min_posts))
+        counts = job.one(f"count after filter {rounds}", partial(tally, False), filtered)
     sizes, before = Sizes(**counts.sizes), Sizes(**unfiltered.sizes)
     if not sizes.posts:
+        if not before.posts and unfiltered.disliked:
+            raise InputError(f"Every post is rated {liking.words}. Lower --liked-from, or use --rating-column none.")
         raise InputError(
-            f"--min-posts {min_posts} leaves no posts. Lower it." if rounds else "The input holds no rows."
+            f"--min-posts {options.min_posts} leaves no posts. Lower it." if rounds else "The input holds no rows."
         )
     job.admit(sizes)
 
-    blocks = job.map("renumber blocks", partial(_block, counts.occurrences), filtered.sources)
-    ids = {f"ids/{axis}": _ids_in_use(job, axis, draft.ids[axis], counts) for axis in AXES}
-    job.publish({**_joined(blocks), **counts.arrays, **ids})
+    blocks = job.map("renumber blocks", partial(_block, counts.occurrences, sizes), filtered.sources)
+    contents = {**_joined(blocks), **counts.arrays, **(beside or {})}
+    if sizes.timed_posts:
+        ages = job.map("ages", partial(_ages, [own.clock for own in blocks]), [own.posts["time"] for own in blocks])
+        contents[POST_COLUMNS["age"]] = Joined(ages)
+    if "disliked/indptr" in contents:
+        contents |= {f"disliked/{axis}": own for axis, own in joined_columns([own.disliked for own in blocks]).items()}
+    job.publish(contents | {f"ids/{axis}": _ids_in_use(job, axis, draft.ids[axis], counts) for axis in AXES})
 
     notes = []
+    if "rating" in draft.extras:
+        notes.append(f"{counted(unfiltered.disliked, 'post')} rated {liking.words}: seen, and not liked.")
     if rounds:
         lost = (counted(count - sizes.counts()[name], name[:-1]) for name, count in before.counts().items())
-        notes.append(f"--min-posts {min_posts} removed {', '.join(lost)}. Removed users get no list.")
+        notes.append(f"--min-posts {options.min_posts} removed {', '.join(lost)}. Removed users get no list.")
     return {
         "sizes": asdict(sizes),
         "untagged_posts": counts.untagged,
-        "distinct_rows": before.assignments + unfiltered.untagged,
+        "disliked_posts": unfiltered.disliked,
+        "liked_from": liking.least if "rating" in draft.extras else None,
+        "times": list(map(format_time, counts.times)),
+        "distinct_rows": unfiltered.rows,
         "notes": notes,
     }
+
+
+def _liking(job: Job, draft: Draft, liked_from: float | None) -> Liking:
+    if liked_from is not None or "rating" not in draft.extras:
+        return Liking.from_rating(liked_from or 0)
+    ends = [end for own in job.map("rating scale", _rating_ends, draft.sources) for end in own]
+    return Liking.of_scale(min(ends), max(ends)) if ends else Liking.from_rating(0)
+
+
+def _rating_ends(source: Source) -> list[float]:
+    ratings = source().extras["rating"]
+    ratings = ratings[~np.isnan(ratings)]
+    return [float(ratings.min()), float(ratings.max())] if len(ratings) else []
 
 
 def _joined(blocks: Sequence[_Block]) -> dict[str, Chunked]:
     removed = Joined(block.removed_items for block in blocks)
     return {
-        **{f"tensor/{axis}": Joined(getattr(block.assignments, axis) for block in blocks) for axis in AXES},
-        "tensor/posts/indices": Joined(block.posted_items for block in blocks),
-        **{path: Joined(block.post_columns[name] for block in blocks) for name, path in POST_COLUMNS.items()},
+        **{f"tensor/{axis}": own for axis, own in joined_columns([block.assignments for block in blocks]).items()},
+        **{f"tensor/posts/{name}": Joined(block.posts[name] for block in blocks) for name in blocks[0].posts},
         "tensor/removed/indices": removed,
         "tensor/removed/values": Ones(removed),
     }
 
 
-def _tally(total: np.ndarray, indices: np.ndarray) -> None:
-    if len(indices):
-        low = indices.min()
-        found = np.bincount(indices - low)
-        total[low : low + len(found)] += found
+def _ages(samples: Sequence[Bulk], times: Bulk) -> Bulk:
+    return Bulk(clock.Clock([sample.read() for sample in samples]).ages(times.read()))
 
 
-def _count(draft: Draft) -> _Counts:
-    """Stream all rows once."""
-    user_posts, user_assignments, user_removed = np.zeros((3, len(draft.ids["user"])), np.int64)
-    item_posts, item_tagged_posts, item_assignments = np.zeros((3, len(draft.ids["item"])), np.int64)
-    tag_posts = np.zeros(len(draft.ids["tag"]), np.int64)
-    with_removed = []
-    for source in draft.sources:
-        rows = source()
-        posts, tagged = rows.take(rows.post_starts()), rows.take(rows.tag >= 0)
-        real = posts.tag != REMOVED
-        _tally(user_posts, posts.user[real])
-        _tally(item_posts, posts.item[real])
-        _tally(item_tagged_posts, posts.item[posts.tag >= 0])
-        for total, column in zip((user_assignments, item_assignments, tag_posts), tagged, strict=True):
-            _tally(total, column)
-        if not real.all():
-            with_removed.append(source)
-    users, items = user_posts > 0, item_posts > 0
-    for source in with_removed:
-        rows = source()
-        _tally(user_removed, rows.user[(rows.tag == REMOVED) & items[rows.item]])
-
-    posts_of = {"user": user_posts, "item": item_posts, "tag": tag_posts}
-    sizes = Sizes(
-        **{f"{axis}s": int(np.count_nonzero(posts)) for axis, posts in posts_of.items()},
-        posts=int(user_posts.sum()),
-        assignments=int(tag_posts.sum()),
-        largest_user=int((user_posts + user_assignments).max(initial=0)),
-        co_posts=int(np.square(item_posts, dtype=float).sum()),
-    )
-    arrays = {
-        "tensor/indptr": offsets(user_assignments[users]),
-        "tensor/posts/indptr": offsets(user_posts[users]),
-        "tensor/removed/indptr": offsets(user_removed[users]),
-        "counts/item_posts": item_posts[items].astype(np.int32),
-        "counts/item_tagged_posts": item_tagged_posts[items].astype(np.int32),
-        "counts/item_assignments": item_assignments[items].astype(np.int32),
-    }
-    return _Counts(
-        occurrences={axis: Bulk(posts.astype(np.int32)) for axis, posts in posts_of.items()},
-        arrays={path: Bulk(array) for path, array in arrays.items()},
-        sizes=asdict(sizes),
-        rarest=min(int(posts.min(initial=2**31, where=posts > 0)) for posts in posts_of.values()),
-        untagged=sizes.posts - int(item_tagged_posts.sum()),
-    )
-
-
-def _filtered(occurrences: Mapping[str, Bulk], min_posts: int, source: Source) -> Rows:
+def _filtered(occurrences: Mapping[str, Bulk], min_posts: int, rows: Rows) -> Rows:
     """The rows whose user, item and tag all occur often enough. A post that loses every tag stays as seen."""
     users, items, tags = (occurrences[axis].whole() for axis in AXES)
-    rows = source()
     rows = rows.take((users[rows.user] >= min_posts) & (items[rows.item] >= min_posts))
     rare = rows.tag >= 0
     rare[rare] = tags[rows.tag[rare]] < min_posts
-    return rows._replace(tag=np.where(rare, REMOVED, rows.tag)).tidy()
+    return rows._replace(tag=np.where(rare, REMOVED, rows.tag)).tidy().distinct()
 
 
 def _new_indices(occurrences: Bulk) -> np.ndarray:
@@ -185,24 +145,36 @@ def _new_indices(occurrences: Bulk) -> np.ndarray:
     return occurrences.derived("new indices", number)
 
 
-def _block(occurrences: Mapping[str, Bulk], source: Source) -> _Block:
+def _block(occurrences: Mapping[str, Bulk], sizes: Sizes, source: Source) -> _Block:
     users, items, tags = (_new_indices(occurrences[axis]) for axis in AXES)
+
+    def assignments(rows: Rows) -> BulkRows:
+        tagged = Rows(*rows.axes).take(rows.tag >= 0)
+        return Rows(users[tagged.user], items[tagged.item], tags[tagged.tag]).bulk()
+
     rows = source()
+    liked = are_liked(rows)
+    unliked = rows.take(np.flatnonzero(~liked))
+    unliked = unliked.take((users[unliked.user] >= 0) & (items[unliked.item] >= 0))
+    rows = rows if liked.all() else rows.take(liked)
     starts = rows.post_starts()
-    posts, tagged = rows.take(starts), rows.take(rows.tag >= 0)
-    real = posts.tag != REMOVED
-    removed = items[posts.item[~real & (users[posts.user] >= 0)]]
-    rows_of_post = np.diff(starts, append=len(rows.tag))
-    columns = PostColumns(tag_count=(rows_of_post * (posts.tag >= 0)).astype(np.float32)).take(real)
+    posts = rows.take(starts)
+    tag_counts = np.diff(starts, append=len(rows.tag)) * (posts.tag >= 0)
+    arrays = {"indices": items[posts.item], "values": tag_counts.astype(np.float32)}
+    if "weight" in posts.extras:
+        arrays["weight"] = posts.extras["weight"]
+    if sizes.timed_posts:
+        arrays["time"] = posts.extras["time"]
     return _Block(
-        assignments=Rows(users[tagged.user], items[tagged.item], tags[tagged.tag]).bulk(),
-        posted_items=Bulk(items[posts.item[real]]),
-        post_columns={name: Bulk(column) for name, column in columns._asdict().items()},
-        removed_items=Bulk(removed[removed >= 0]),
+        assignments=assignments(rows),
+        disliked=assignments(unliked),
+        posts={name: Bulk(array) for name, array in arrays.items()},
+        removed_items=Bulk(items[unliked.item[unliked.post_starts()]]),
+        clock=Bulk(clock.sampled(arrays.get("time", np.empty(0, np.int64)), max(sizes.timed_posts, 1))),
     )
 
 
-def _ids_in_use(job: Job, axis: str, ids: Chunked, counts: _Counts) -> Chunked:
+def _ids_in_use(job: Job, axis: str, ids: Chunked, counts: Tally) -> Chunked:
     if Sizes(**counts.sizes).along(axis) == len(ids):
         return ids
     return JoinedTexts(job.map(f"{axis} ids", partial(_used_ids, ids, counts.occurrences[axis]), ids.spans()))

@@ -3,7 +3,7 @@
 import ast
 import json
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,14 +15,17 @@ from folkrec.core import arrow
 from folkrec.core.errors import InputError
 from folkrec.core.sizes import AXES
 from folkrec.core.text import normal
+from folkrec.core.times import NO_TIME
 from folkrec.files import spellings, strings
 from folkrec.files.columns import is_plural
 from folkrec.files.reader import Batch, Problem, Reader, readable
 from folkrec.files.strings import ids_of
+from folkrec.files.times import Times
 from folkrec.runtime.shuffle import Samples
+from folkrec.tensor.extras import read_extras
+from folkrec.tensor.ids import MAX_ID_BYTES
 from folkrec.tensor.options import DataOptions
-from folkrec.tensor.rows import UNTAGGED, BulkRows, Rows
-from folkrec.tensor.stored import MAX_ID_BYTES
+from folkrec.tensor.rows import REMOVED, UNTAGGED, BulkRows, Rows
 from folkrec.tensor.texts import Texts, sampled_run
 
 WHOLE_TAGS = "none"  # the --tag-separator that says that values are never lists
@@ -36,14 +39,16 @@ class Run(NamedTuple):
     ids: dict[str, tuple[Texts, Samples]]  # by axis
     spellings: dict[str, str | None]
     rows_read: int
+    untimed: int  # rows whose time is missing, unreadable or absurd
+    dates: Times  # without the values
     entries: int  # before duplicates were merged; a row with a list has one for each tag
 
 
-def encode(batch: Batch, reader: Reader, options: DataOptions) -> tuple[Run, list[Problem]]:
-    """The batch's good rows as a run, and its bad rows in order."""
+def encode(batch: Batch, reader: Reader, options: DataOptions, extras: Collection[str]) -> tuple[Run, list[Problem]]:
+    """The batch's good rows as a run with these extras, and its bad rows in order."""
     codes, texts = [], []
     owners = None  # the row that each tag came from, when a row holds several
-    for axis, column in zip(AXES, batch.columns, strict=False):
+    for axis, column in zip(reader.wanted.roles, batch.columns, strict=False):
         with readable(reader, axis):
             if axis == "tag":
                 owners, column = _single_tags(column, reader, options.tag_separator)
@@ -55,12 +60,14 @@ def encode(batch: Batch, reader: Reader, options: DataOptions) -> tuple[Run, lis
         texts.append(arrow.from_texts([""]))
     elif owners is not None:
         codes[:2] = (numbered[owners] for numbered in codes[:2])
-    rows = Rows(*codes)
+    found = read_extras(batch, reader, extras)
+    user, item, tag = codes
+    rows = Rows(user, item, tag, {name: own if owners is None else own[owners] for name, own in found.values.items()})
 
     problems = list(batch.problems)
     unusable = _repeated_header(rows, texts, reader)
     origin = np.arange(len(rows.user)) if owners is None else owners
-    for cause, faulty in _faults(rows, texts):
+    for cause, faulty in [*_faults(rows, texts), *((cause, own[origin]) for cause, own in found.faults)]:
         for place in np.flatnonzero(faulty & ~unusable):
             row = int(origin[place])
             if not unusable[place]:
@@ -69,16 +76,21 @@ def encode(batch: Batch, reader: Reader, options: DataOptions) -> tuple[Run, lis
                 unusable[slice(*np.searchsorted(origin, [row, row + 1]))] = True
     if unusable.any():
         rows = rows.take(~unusable)
-    rows_read = len(rows.user) if owners is None else int(np.count_nonzero(np.bincount(owners[~unusable])))
+    used = np.zeros(len(batch.columns[0]), bool)
+    used[origin[~unusable]] = True
 
     if len(texts[2]) and not texts[2][0].as_py():  # a blank tag sorts first
         rows, texts[2] = rows._replace(tag=rows.tag + UNTAGGED), texts[2][1:]
+    if reader.wanted.only_seen:
+        rows = rows._replace(tag=np.full_like(rows.tag, REMOVED))
     by_axis = dict(zip(AXES, texts, strict=True))
     run = Run(
         rows=rows.tidy().bulk(),
         ids={axis: sampled_run(text) for axis, text in by_axis.items()},
         spellings={axis: spellings.of(text) for axis, text in by_axis.items() if len(text)},
-        rows_read=rows_read,
+        rows_read=int(used.sum()),
+        untimed=int(np.count_nonzero(found.values["time"][used] == NO_TIME)) if "time" in extras else 0,
+        dates=found.dates,
         entries=len(rows.user),
     )
     return run, sorted(problems)
@@ -86,7 +98,7 @@ def encode(batch: Batch, reader: Reader, options: DataOptions) -> tuple[Run, lis
 
 def _faults(rows: Rows, texts: list[pa.Array]) -> Iterator[tuple[str, np.ndarray]]:
     """Each cause that spoils some rows, and which."""
-    for axis, codes, text in zip(AXES, rows, texts, strict=True):
+    for axis, codes, text in zip(AXES, rows.axes, texts, strict=True):
         lengths = arrow.to_numbers(pc.binary_length(text))
         if axis != "tag" and not lengths.all():
             yield f"the {axis} is missing", (lengths == 0)[codes]
@@ -97,7 +109,7 @@ def _faults(rows: Rows, texts: list[pa.Array]) -> Iterator[tuple[str, np.ndarray
 def _repeated_header(rows: Rows, texts: list[pa.Array], reader: Reader) -> np.ndarray:
     """The rows that repeat the header, as they do in files joined end to end."""
     same = np.full(len(rows.user), reader.repeats_header)
-    for codes, text, name in zip(rows, texts, reader.names or (), strict=False):
+    for codes, text, name in zip(rows.axes, texts, reader.names or (), strict=False):
         if same.any():
             forms = {normal(name), normal(name, fold=text is texts[2])}
             places = (bisect_left(text, form, key=lambda value: value.as_py()) for form in forms)

@@ -14,9 +14,9 @@ from folkrec.files import strings
 from folkrec.runtime.shuffle import Range, Samples, ranges
 from folkrec.runtime.stage import Job
 from folkrec.store.pieces import Bulk
-from folkrec.tensor.building import Draft
+from folkrec.tensor.counting import Draft
 from folkrec.tensor.encode import Run
-from folkrec.tensor.rows import UNTAGGED, BulkRows, Rows
+from folkrec.tensor.rows import REMOVED, UNTAGGED, BulkRows, Rows
 from folkrec.tensor.texts import JoinedTexts, Texts
 
 MAX_IDS = 2**31 - 16
@@ -50,7 +50,7 @@ def merge(job: Job, runs: Sequence[Run]) -> Draft:
     rows = job.map("merge rows", _merged_rows, ranges(renumbered))
     job.discard(renumbered)
     ids = {axis: JoinedTexts([found.ids for found in by_axis[axis]]) for axis in AXES}
-    return Draft([part.read for part in rows], ids)
+    return Draft([part.read for part in rows], ids, tuple(rows[0].extras))
 
 
 def _places_by_run(axis: str, id_ranges: Sequence[_IdRange], n_runs: int) -> list[list[_Places]]:
@@ -79,12 +79,12 @@ def _merged_ids(span: Range[Texts]) -> _IdRange:
 def _renumbered(task: tuple[BulkRows, tuple[list[_Places], ...]]) -> tuple[BulkRows, Samples]:
     """Both numberings are in sorted order, so the run stays sorted."""
     run, lookups = task
-    columns = []
-    for own_numbers, lookup in zip(run.read(), lookups, strict=True):
+    rows, columns = run.read(), {}
+    for axis, own_numbers, lookup in zip(AXES, rows.axes, lookups, strict=True):
         parts = [found.places.read(found.start, found.stop) + found.first_index for found in lookup]
-        new_numbers = np.concatenate([*parts, np.array([UNTAGGED], np.int32)])  # as an index, UNTAGGED finds itself
-        columns.append(new_numbers[own_numbers])
-    rows = Rows(*columns)
+        markers = np.array([REMOVED, UNTAGGED], np.int32)  # as indices from the end, they find themselves
+        columns[axis] = np.concatenate([*parts, markers])[own_numbers]
+    rows = Rows(**columns, extras=rows.extras)
     return rows.bulk(), Samples.of(lambda some: rows.take(some).post_keys())
 
 

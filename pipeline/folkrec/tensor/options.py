@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from folkrec.core.settings import Section
+from folkrec.files.columns import NO_COLUMN
 
 
 class DataOptions(Section):
@@ -14,15 +15,30 @@ class DataOptions(Section):
 
     section = "data"
 
-    min_posts: int = Field(1, ge=1)
+    min_posts: int = Field(default=1, ge=1)
     core: bool = False
     columns: tuple[str, str, str] | None = None
     post_columns: tuple[str, str] | None = None
     header: bool | None = None
     quotes: Literal["double", "backslash", "none"] | None = None
-    tag_separator: str | None = Field(None, min_length=1)
+    tag_separator: str | None = Field(default=None, min_length=1)
     keep_tag_case: bool = False
     encoding: str = "utf-8"
+    time_column: str | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    rating_column: str | None = None
+    liked_from: float | None = None
+    weight_column: str | None = None
+
+    def extras(self) -> dict[str, str | None]:
+        """The further columns to look for, each under its given name or else under the usual ones."""
+        given = {"time": self.time_column, "rating": self.rating_column, "weight": self.weight_column or NO_COLUMN}
+        return {role: name for role, name in given.items() if name != NO_COLUMN}
+
+    @field_validator("time_column", "rating_column", "weight_column", mode="before")
+    @classmethod
+    def _as_text(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, int) else value
 
     @field_validator("columns", "post_columns", mode="before")
     @classmethod

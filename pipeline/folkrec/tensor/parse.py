@@ -18,6 +18,7 @@ from folkrec.runtime.executor import stop_if_abandoned
 from folkrec.runtime.stage import Job
 from folkrec.store.pieces import Bulk, Slot
 from folkrec.tensor.encode import Run, encode
+from folkrec.tensor.extras import extras_of
 from folkrec.tensor.options import DataOptions
 
 
@@ -65,7 +66,8 @@ def parse(
     job: Job, readers: Sequence[Reader], options: DataOptions, bad_rows: Output | None
 ) -> tuple[list[Run], list[str]]:
     """The sorted runs of all files, and notes. A bad row stops the job unless there is a file for `bad_rows`."""
-    task = partial(_read_part, options, bad_rows is not None)
+    extras = sorted(set().union(*map(extras_of, readers)))
+    task = partial(_read_part, options, extras, bad_rows is not None)
 
     def read(step: str, readers: Sequence[Reader]) -> list[_Reading]:
         parts = [[(reader, part) for part in reader.parts()] for reader in readers]
@@ -85,9 +87,13 @@ def parse(
             if problem.fatal or not bad_rows:
                 remedy = "Mend the row, or set bad rows aside with --bad-rows FILE."
                 raise first.reader.error(problem, "" if problem.fatal else remedy)
+        if _date_order(best) != (options.date_order or "dmy"):
+            (best,) = read(f"read file {number} again, month first", [best.reader.wanting(date_order="mdy")])
         readings.append(best)
     spellings.check({own.reader.file.name: spellings.common(run.spellings for run in own.runs) for own in readings})
     runs = [run for reading in readings for run in reading.runs]
+    if untimed := sum(run.untimed for own in readings if not own.reader.wanted.only_seen for run in own.runs):
+        notes.append(f"No usable time in {counted(untimed, 'row')}. A post that has none counts as the oldest.")
     if bad_rows:
         _set_aside(readings, bad_rows)
         if count := sum(reading.problem_count for reading in readings):
@@ -104,6 +110,24 @@ def _other_reader(reading: _Reading) -> Reader | None:
     return None
 
 
+def _date_order(reading: _Reading) -> str:
+    """The one that was given, or else the only one that suits all the file's dates."""
+    dates = [run.dates for run in reading.runs if run.dates.example]
+    orders = [order for order in ("dmy", "mdy") if all(order in own.orders for own in dates)]
+    given, name = reading.reader.wanted.date_order, reading.reader.file.name
+    if not dates or given in orders:
+        return given or "dmy"
+    if len(orders) == 1 and not given:
+        return orders[0]
+    if len(orders) == 2:
+        raise InputError(
+            f"{name}: dates such as {dates[0].example!r} could be day-first or month-first. "
+            "Say which with --date-order dmy or --date-order mdy."
+        )
+    remedy = f"All suit --date-order {orders[0]}" if orders else "Write them all one way, or use --time-column none"
+    raise InputError(f"{name}: some dates are not {given or 'day-first, and others not month-first'}. {remedy}.")
+
+
 def _set_aside(readings: Iterable[_Reading], output: Output) -> None:
     with output.writing() as sink:
         for reading in readings:
@@ -112,7 +136,9 @@ def _set_aside(readings: Iterable[_Reading], output: Output) -> None:
                 sink.write(f"{json.dumps(row, ensure_ascii=False)}\n".encode())
 
 
-def _read_part(options: DataOptions, go_on: bool, source: tuple[Reader, Part], slot: Slot) -> _Parsed:
+def _read_part(
+    options: DataOptions, extras: Sequence[str], go_on: bool, source: tuple[Reader, Part], slot: Slot
+) -> _Parsed:
     reader, part = source
     runs: list[Run] = []
     problems: list[Problem] = []
@@ -120,7 +146,7 @@ def _read_part(options: DataOptions, go_on: bool, source: tuple[Reader, Part], s
     with closing(reader.read(part)) as batches:  # closing is when a file that has changed says so
         for batch in batches:
             stop_if_abandoned()
-            run, found = encode(batch, reader, options)
+            run, found = encode(batch, reader, options, extras)
             runs.append(slot.beside(len(runs)).save(run))
             problems += [problem._replace(line=line_count + problem.line) for problem in found]
             line_count, overran = line_count + batch.line_count, batch.overran

@@ -1,7 +1,5 @@
 """Reads a snapshot's tensor: ids, counts, and users' posts by block."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,9 +11,10 @@ from folkrec.core.indexing import balanced, falling_order, offsets, places_in
 from folkrec.core.lazy import lazy
 from folkrec.core.profiles import PostColumns, Profiles
 from folkrec.core.sizes import AXES, Sizes
-from folkrec.core.text import MIB
-from folkrec.store.chunked import Matrix, Ones, TextBytes, entries_of
+from folkrec.store.chunked import Matrix, Ones, entries_of
 from folkrec.store.snapshot import Snapshot
+from folkrec.tensor.ids import Ids
+from folkrec.tensor.rows import MISSING, REMOVED, UNTAGGED, Rows
 from folkrec.tensor.schema import POST_COLUMNS
 
 if TYPE_CHECKING:
@@ -23,8 +22,7 @@ if TYPE_CHECKING:
 
 BLOCK_ENTRIES = 1 << 20  # posts plus assignments
 _ENTRIES_WORTH_SPLITTING, _MOST_SMALL_BLOCKS = 100_000, 16  # small data is cut finer, to keep every core busy
-MAX_ID_BYTES = 16_384
-BATCH_BYTES = 16 * MIB  # of text that is gathered at once
+
 Block = tuple[int, int]  # a range of users
 
 
@@ -35,11 +33,11 @@ class Transposes(NamedTuple):
     tag_users: Matrix
 
 
-class Tensor:
-    identity = "tensor"  # see `runtime.identity`
-
+class Tensor(Ids):
     def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot, self.record = snapshot, snapshot.record("tensor")
+        super().__init__(snapshot)
+        self.record = snapshot.record("tensor")
+        self._columns = {name: snapshot.array(path) for name, path in POST_COLUMNS.items() if snapshot.holds(path)}
         self.sizes = Sizes(**self.record.facts["sizes"])
 
     @classmethod
@@ -55,6 +53,11 @@ class Tensor:
         """User × item, with a one for each post."""
         indptr, items, _ = self.snapshot.matrix("tensor/posts")
         return Matrix(indptr, items, Ones(items))
+
+    @property
+    def post_ages(self) -> Matrix:
+        """The same with each post's age. Only data with times has it."""
+        return self.posts._replace(values=self._columns["age"])
 
     @lazy
     def transposes(self) -> Transposes:
@@ -90,7 +93,7 @@ class Tensor:
         return Profiles(
             users=np.arange(*block, dtype=np.int32),
             posts=self.posts.slice(*block),
-            columns=PostColumns(**{name: array(path).slice(*posts) for name, path in POST_COLUMNS.items()}),
+            columns=PostColumns(**{name: column.slice(*posts) for name, column in self._columns.items()}),
             tags=array("tensor/tag").slice(*assignments),
             removed=self.snapshot.matrix("tensor/removed").slice(*block),
         )
@@ -102,7 +105,7 @@ class Tensor:
         return Profiles(
             users=users.astype(np.int32),
             posts=Csr(offsets(lengths), self.posts.indices.gather(posts), self.posts.values.gather(posts)),
-            columns=PostColumns(**{name: array(path).gather(posts) for name, path in POST_COLUMNS.items()}),
+            columns=PostColumns(**{name: column.gather(posts) for name, column in self._columns.items()}),
             tags=array("tensor/tag").gather(assignments),
             removed=self.snapshot.matrix("tensor/removed").select(users),
         )
@@ -117,41 +120,35 @@ class Tensor:
         shape = (block[1] - block[0], self.sizes.items, self.sizes.tags)
         return sparse.COO(coords, np.ones(last - first, np.float32), shape, sorted=True, has_duplicates=False)
 
-    def ids(self, axis: str, indices: np.ndarray) -> np.ndarray:
-        return self.snapshot.array(f"ids/{axis}").gather(indices)
+    def disliked(self, block: Block) -> Rows:
+        """These users' assignments in posts that they did not like. They describe the items, and not the users."""
+        if not self.snapshot.holds("disliked/indptr"):
+            return Rows(*np.empty((3, 0), np.int32))
+        span = self.snapshot.array("disliked/indptr").gather(np.array(block))
+        user, item, tag = (self.snapshot.array(f"disliked/{axis}").slice(*span) for axis in AXES)
+        return Rows(user, item, tag)
 
-    def names(self, axis: str, indices: np.ndarray) -> np.ndarray | None:
-        path = f"names/{axis}"
-        return self.snapshot.array(path).gather(indices) if self.snapshot.holds(path) else None
+    def rows(self, block: Block, kept: Profiles) -> Rows:
+        """A block's tidy rows, with only the `kept` posts and without times. Ratings are 1 or 0: liked or not."""
+        posts, removed, bare = kept.posts, kept.removed, kept.columns.tag_count == 0
+        of_post = np.r_[kept.per_assignment(np.arange(len(bare))), np.flatnonzero(bare)]
+        tags = np.r_[kept.tags, np.full(bare.sum(), UNTAGGED, np.int32)]
+        seen = Rows(kept.users[removed.rows()], removed.indices, np.full(len(removed.indices), REMOVED, np.int32))
+        disliked = self.disliked(block)
+        rows = Rows.joined([Rows(kept.owners()[of_post], posts.indices[of_post], tags), seen, disliked])
+        extras = {name: np.full(len(rows.tag), MISSING[name]) for name in self.row_extras}
+        if "rating" in extras:
+            extras["rating"][: len(tags)] = 1
+            extras["rating"][len(rows.tag) - len(disliked.tag) :] = 0
+        if kept.columns.weight is not None:
+            extras["weight"][: len(tags)] = kept.columns.weight[of_post]
+        return rows._replace(extras=extras).tidy()
 
-    def text_batches(self, **indices: np.ndarray) -> list[slice]:
-        """Cut rows into runs whose ids and names are small enough to hold. Each axis gives an index a row, or -1."""
-        row_bytes = np.zeros(len(next(iter(indices.values()))), np.int64)
-        if 2 * len(indices) * len(row_bytes) * MAX_ID_BYTES <= BATCH_BYTES:
-            return [slice(None)]
-        for axis, own in indices.items():
-            for path in filter(self.snapshot.holds, (f"ids/{axis}", f"names/{axis}")):
-                row_bytes[own >= 0] += TextBytes(self.snapshot.array(path)).gather(own[own >= 0])
-        bounds = offsets(row_bytes)
-        return [slice(*span) for span in pairwise(balanced(bounds, int(bounds[-1]) // BATCH_BYTES + 1).tolist())]
-
-    def locate(self, axis: str, ids: Iterable[str]) -> np.ndarray:
-        """The index of each id, or -1. Ids are sorted, so each costs a few chunks."""
-        array = self.snapshot.array(f"ids/{axis}")
-        ids = list(ids)
-        found = np.full(len(ids), -1, np.int32)
-        chunk = np.empty(0, object)
-        for place in sorted(range(len(ids)), key=ids.__getitem__):
-            wanted = ids[place]
-            if not len(chunk) or wanted > chunk[-1]:
-                number = bisect_right(range(array.n_chunks), wanted, key=lambda k: array.chunk(k)[0]) - 1
-                if number < 0:
-                    continue
-                chunk = array.chunk(number)
-            row = bisect_left(chunk, wanted)
-            if row < len(chunk) and chunk[row] == wanted:
-                found[place] = array.borders[number] + row
-        return found
+    @property
+    def row_extras(self) -> list[str]:
+        """Those that `rows` have."""
+        arrays = {"rating": "disliked/indptr", "weight": POST_COLUMNS["weight"]}
+        return [name for name, path in arrays.items() if self.snapshot.holds(path)]
 
 
 def block_bytes(sizes: Sizes, per_entry: float) -> float:

@@ -57,7 +57,8 @@ def _item_users(tensor: Tensor, block: Block) -> Entries:
 
 def _item_tags(tensor: Tensor, block: Block) -> Entries:
     own = tensor.block(block)
-    return pair_keys(own.per_assignment(own.posts.indices), own.tags), None
+    keys, disliked = pair_keys(own.per_assignment(own.posts.indices), own.tags), tensor.disliked(block)
+    return np.r_[keys, pair_keys(disliked.item, disliked.tag)] if len(disliked.tag) else keys, None
 
 
 def _tag_users(tensor: Tensor, block: Block) -> Entries:

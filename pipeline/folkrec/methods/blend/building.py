@@ -1,6 +1,7 @@
 """Builds the graph from the tensor, with or without some of its posts."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -9,12 +10,13 @@ import numpy as np
 from folkrec.core.columns import side_by_side
 from folkrec.core.csr import Csr, power
 from folkrec.core.indexing import falling_order, first_key, pair_keys
-from folkrec.core.sizes import Sizes
+from folkrec.core.lots import keys_of
 from folkrec.kernels.top import strongest
 from folkrec.methods import tall
 from folkrec.methods.blend import graph
 from folkrec.methods.blend.graph import ITEM_TRAITS, TAG_TRAITS, GraphFiles, Traits, head_places, head_size, on_head
 from folkrec.methods.tall import Fibres
+from folkrec.methods.timeline import Timeline, trends_of
 from folkrec.runtime.stage import Job
 from folkrec.store.chunked import Chunked, Matrix
 from folkrec.store.joined import Joined, joined_matrix
@@ -25,6 +27,8 @@ R = TypeVar("R")
 Tile = tuple[int, int]
 TAG_WEIGHT = 0.5  # of the tag rows against the user rows, in the spectral basis
 _TAG_COUNT_EXPONENT = 0.75  # a step from a tag to an item weighs their count to this power
+_OLD_POST_WEIGHT, _POST_HALF_LIFE = 0.1, 0.1  # a neighbour's post weighs the first plus what is left after its age
+_SPREE_EXPONENT = 0.25  # one user's many posts make less of a trend than many users' few
 _PASSES = 4
 _HALF_GAIN_AT = 20  # the singular value at which the filter passes half
 
@@ -76,7 +80,10 @@ class _Rows(NamedTuple):
 _TRAITS_BY_TAGS = ("tags", "assignments", "tag popularity", "tag scale")
 
 
-def build(job: Job, data: Data, sizes: Sizes, seed: int) -> GraphFiles:
+def build(job: Job, tensor: Tensor, seed: int, held: Mapping[str, Chunked] | None = None, cut: float = 0) -> GraphFiles:
+    """Without the entries whose keys are `held`. With times, those must be all the posts after the `cut`."""
+    data, sizes = Data.of(tensor, held), tensor.sizes
+
     def over(step: str, counts: Counts, task: Callable[..., R], *arguments: Any) -> list[R]:
         return job.map(step, partial(task, counts, *arguments), counts.matrix.tiles() or [(0, 0)])
 
@@ -89,9 +96,9 @@ def build(job: Job, data: Data, sizes: Sizes, seed: int) -> GraphFiles:
     )
     user_items = joined_matrix(over("user rows", data.user_items, _user_rows, item_traits))
 
-    head, tag_rows = job.one("head", partial(_head, item_traits, item_tags, tag_traits), head_size(sizes))
+    head, head_keys, tag_rows = job.one("head", partial(_head, tensor, item_traits, item_tags), tag_traits)
     user_rows = over("spectral rows", data.user_items, _spectral_rows, item_traits, head)
-    return GraphFiles(
+    files = GraphFiles(
         user_items=user_items,
         item_users=item_users,
         item_tags=item_tags,
@@ -99,18 +106,24 @@ def build(job: Job, data: Data, sizes: Sizes, seed: int) -> GraphFiles:
         item_traits=item_traits,
         tag_traits=tag_traits,
         head=head,
-        basis=_basis(job, [tag_rows, *user_rows], len(head), seed),
+        basis=_basis(job, [tag_rows, *user_rows], head_keys, seed),
     )
+    if not sizes.timed_posts:
+        return files
+    timeline = Timeline(tensor.post_ages, cut)
+    recent_items = job.map("recent rows", partial(_recent_rows, timeline, item_traits), timeline.ages.tiles())
+    item_times = job.one("trends", partial(_item_times, timeline), sizes.items)
+    return replace(files, recent_items=joined_matrix(recent_items), item_times=Traits(graph.ITEM_TIMES, item_times))
 
 
 def _joined(names: Sequence[str], parts: Sequence[_Rows]) -> tuple[Matrix, Traits]:
     return joined_matrix([part.matrix for part in parts]), Traits(names, Joined(part.traits for part in parts))
 
 
-def _basis(job: Job, rows: Sequence[Fibres], n_columns: int, seed: int) -> Chunked:
+def _basis(job: Job, rows: Sequence[Fibres], keys: Chunked, seed: int) -> Chunked:
     """The rows' leading right singular vectors, each scaled by the root of the filter's gain."""
-    rank = min(graph.COMPONENTS, n_columns)
-    start = tall.random_basis(job, "start", n_columns, rank, [seed, 3])
+    rank = min(graph.COMPONENTS, len(keys))
+    start = tall.random_basis(job, "start", keys, rank, [seed, 3])
     singular, values = tall.leading_vectors(job, "basis", rows, start, rank, lambda passes, _: passes == _PASSES)
     gains = values / (values + values[min(_HALF_GAIN_AT, len(values) // 4)] + 1e-30)
     return tall.combined(job, "filter", [(singular, np.diag(np.sqrt(gains)))]).rows
@@ -167,15 +180,28 @@ def _user_rows(counts: Counts, item_traits: Traits, tile: Tile) -> Matrix:
     return bulk_matrix(kept.with_values(kept.values**-graph.POPULARITY_PENALTY))
 
 
-def _head(item_traits: Traits, item_tags: Matrix, tag_traits: Traits, size: int) -> tuple[Bulk, Fibres]:
-    """The most posted items, and the tags' rows of the matrix that the basis is fitted to."""
+def _recent_rows(timeline: Timeline, item_traits: Traits, tile: Tile) -> Matrix:
+    ages = timeline.rows(tile)
+    kept = strongest(ages.with_values(_OLD_POST_WEIGHT + 2 ** (ages.values / -_POST_HALF_LIFE)), graph.RECENT_ITEMS)
+    item_posts = item_traits.whole().column("posts")[kept.indices]
+    return bulk_matrix(kept.with_values(kept.values * item_posts**-graph.POPULARITY_PENALTY))
+
+
+def _item_times(timeline: Timeline, n_items: int) -> Bulk:
+    trends = trends_of(timeline, n_items, graph.HALF_LIVES, _SPREE_EXPONENT)
+    return Bulk(np.column_stack([trends.sums, trends.first_age, trends.last_age]))
+
+
+def _head(tensor: Tensor, item_traits: Traits, item_tags: Matrix, tag_traits: Traits) -> tuple[Bulk, Bulk, Fibres]:
+    """The most posted items, their keys for random draws, and the tags' rows of the matrix behind the basis."""
+    size = head_size(tensor.sizes)
     head = np.sort(falling_order(item_traits.whole().column("posts").copy())[:size])
     by_item = _tf_idf(item_tags.select(head), tag_traits).unit()
     tags, places = np.unique(by_item.indices, return_inverse=True)
     keys = pair_keys(places, by_item.rows())
     order = np.argsort(keys)
     by_tag = Csr.from_keys(keys[order], TAG_WEIGHT * by_item.values[order], len(tags))
-    return Bulk(head), Fibres.of(by_tag, size)
+    return Bulk(head), Bulk(keys_of(tensor.ids("item", head))), Fibres.of(by_tag, size)
 
 
 def _spectral_rows(counts: Counts, item_traits: Traits, head: Chunked, tile: Tile) -> Fibres:

@@ -20,13 +20,22 @@ class Candidates(NamedTuple):
     # filters. So an item's score is the same in every answer.
     best: np.ndarray
     habits: Columns  # by user
+    items_traits: Columns  # by candidate
+    timed: bool
 
 
 def candidates(walker: Walker, n: int = 0, allowed: np.ndarray = EVERYTHING) -> Candidates:
     """For lists of `n` allowed items."""
     found = sources.find(walker)
     values = _values(walker, found)
-    usual = Candidates(found.items, values, values.max(axis=2, keepdims=True), walker.habits)
+    usual = Candidates(
+        found.items,
+        values,
+        values.max(axis=2, keepdims=True),
+        walker.habits,
+        walker.graph.item_traits.take(found.items),
+        walker.graph.is_timed,
+    )
     if n <= sources.POOL and not len(allowed):
         return usual
     return _instead(usual, walker, sources.find(walker, allowed, n if n > sources.POOL else 0))
@@ -38,8 +47,16 @@ def described(walker: Walker, items: np.ndarray) -> Candidates:
 
 
 def _instead(usual: Candidates, walker: Walker, found: Found) -> Candidates:
-    return usual._replace(items=found.items, values=_values(walker, found))
+    return usual._replace(
+        items=found.items, values=_values(walker, found), items_traits=walker.graph.item_traits.take(found.items)
+    )
 
 
 def _values(walker: Walker, found: Found) -> np.ndarray:
-    return measured([signal.value for signal in SIGNALS], walker, found)
+    signals = sources.usable(SIGNALS, walker.graph.is_timed)
+    values = {}
+    for recent in {signal.recent for signal in signals}:
+        values[recent] = measured(
+            [own.value for own in signals if own.recent == recent], walker.view(recent=recent), found
+        )
+    return np.stack([values[signal.recent][signal.value] for signal in signals])

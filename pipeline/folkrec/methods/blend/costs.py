@@ -2,10 +2,14 @@
 
 from folkrec.core.sizes import Sizes
 from folkrec.core.text import MIB
-from folkrec.methods.blend import graph, training
+from folkrec.methods.blend import graph, holding, training
 from folkrec.methods.blend.scorer import USERS_AT_ONCE
 from folkrec.runtime.budget import Cost
 from folkrec.tensor.stored import block_bytes
+
+
+def _if_timed(sizes: Sizes, amount: float) -> float:
+    return amount if sizes.timed_posts else 0
 
 
 def _graph_bytes(sizes: Sizes) -> dict[str, float]:
@@ -13,6 +17,9 @@ def _graph_bytes(sizes: Sizes) -> dict[str, float]:
         "posts in both orders": 16 * sizes.posts,
         "tags in both orders": 10 * sizes.assignments,
         "traits": 28 * sizes.items + 8 * sizes.tags,
+        "trends and recent posts": _if_timed(
+            sizes, 24 * sizes.items + 8 * min(sizes.posts, graph.RECENT_ITEMS * sizes.users)
+        ),
     }
 
 
@@ -23,7 +30,12 @@ def _basis_bytes(sizes: Sizes) -> int:
 def building(sizes: Sizes) -> Cost:
     basis = _basis_bytes(sizes)
     return Cost(
-        task={"a tile": block_bytes(sizes, 80), "a step on the basis": 12 * basis, "the head": 24 * sizes.items},
+        task={
+            "a tile": block_bytes(sizes, 80),
+            "a step on the basis": 12 * basis,
+            "the head": 24 * sizes.items,
+            "trends": _if_timed(sizes, 32 * sizes.items),
+        },
         resident={"traits": 32 * sizes.items + 16 * sizes.tags},
         reusable={"the basis": 2 * basis},
         stored=_graph_bytes(sizes),
@@ -40,8 +52,13 @@ def walking(sizes: Sizes, users: int) -> Cost:
             "spectral values": 8 * USERS_AT_ONCE * head,
             "rows gathered when the cache is small": min(8 * sizes.posts + 16 * sizes.assignments, 160 * MIB),
             "features": 48 * MIB,
+            "sorting by trend": _if_timed(sizes, 32 * sizes.items),
         },
-        resident={"traits": 40 * sizes.items + 16 * sizes.tags, "the basis in three scalings": 3 * _basis_bytes(sizes)},
+        resident={
+            "traits": 40 * sizes.items + 16 * sizes.tags,
+            "the basis in three scalings": 3 * _basis_bytes(sizes),
+            "trends, and items by each": _if_timed(sizes, 60 * sizes.items),
+        },
         reusable={name: 1.5 * size for name, size in _graph_bytes(sizes).items()},
         seconds={
             "ranking": 1e-4 * users,
@@ -52,7 +69,8 @@ def walking(sizes: Sizes, users: int) -> Cost:
 
 
 def fitting(sizes: Sizes) -> Cost:
-    users = min(sizes.users, training.MOST_USERS)
+    windows = training.MOST_WINDOWS if sizes.timed_posts else 1
+    users = min(windows * sizes.users, min(windows, 2) * holding.MOST_USERS)
     build, walk = building(sizes), walking(sizes, users)
     return Cost(
         task=max(build.task, walk.task, {"the examples' features": 1e5 * users}, key=lambda terms: sum(terms.values())),

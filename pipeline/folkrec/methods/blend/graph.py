@@ -12,7 +12,9 @@ import numpy as np
 
 from folkrec.core.columns import Columns
 from folkrec.core.csr import Csr, power
+from folkrec.core.indexing import falling_order
 from folkrec.core.sizes import Sizes
+from folkrec.methods.popular import best_first
 from folkrec.store.chunked import Chunked, Matrix
 from folkrec.store.snapshot import Snapshot
 from folkrec.store.specs import Spec, matrix_specs
@@ -26,7 +28,12 @@ HEAD_ITEMS, HEAD_SHARE = (4096, 16384), 1 / 64  # the head is this share of the 
 
 ITEM_TRAITS = ("posts", "user activity", "tags", "assignments", "tag popularity", "tag scale")
 TAG_TRAITS = ("assignments", "items", "idf", "log users")
+RECENT_ITEMS = 50  # the longest row of a user's latest posts
+HALF_LIVES = (0.001, 0.005, 0.02, 0.08)  # of the trends, as shares of all posts
+ITEM_TIMES = (*(f"trend {half_life}" for half_life in HALF_LIVES), "first age", "last age")
 ARRAYS = {
+    **matrix_specs("blend/recent_items", "user", "item", "the weight with which a walk goes on to a recent post"),
+    "blend/item_times": Spec("item item_time", "float32", "the item's trends and ages", ITEM_TIMES),
     **matrix_specs("blend/user_items", "user", "item", "the weight with which a walk goes on to the item"),
     **matrix_specs("blend/item_users", "item", "user", "the weight with which a walk goes on to the user"),
     **matrix_specs("blend/item_tags", "item", "tag", "users who gave the item the tag"),
@@ -60,12 +67,16 @@ class GraphFiles:
     tag_traits: Traits
     head: Chunked
     basis: Chunked
+    # Only where there are times:
+    recent_items: Matrix | None = None
+    item_times: Traits | None = None
 
     @classmethod
     def stored(cls, snapshot: Snapshot) -> Self:
         def traits(path: str) -> Traits:
             return Traits(snapshot.array(path).columns, snapshot.array(path))
 
+        timed = snapshot.holds("blend/item_times")
         return cls(
             user_items=snapshot.matrix("blend/user_items"),
             item_users=snapshot.matrix("blend/item_users"),
@@ -75,10 +86,21 @@ class GraphFiles:
             tag_traits=traits("blend/tag_traits"),
             head=snapshot.array("blend/head"),
             basis=snapshot.array("blend/basis"),
+            recent_items=snapshot.matrix("blend/recent_items") if timed else None,
+            item_times=traits("blend/item_times") if timed else None,
+        )
+
+    def all_item_traits(self) -> Columns:
+        traits = self.item_traits.whole()
+        if self.item_times is None:
+            return traits
+        return Columns(
+            (*traits.names, *self.item_times.names), np.hstack([traits.values, self.item_times.values.read()])
         )
 
     def contents(self) -> dict[str, Chunked | Matrix]:
-        return {f"blend/{name}": part.values if isinstance(part, Traits) else part for name, part in vars(self).items()}
+        parts = {name: part for name, part in vars(self).items() if part is not None}
+        return {f"blend/{name}": part.values if isinstance(part, Traits) else part for name, part in parts.items()}
 
 
 class Graph:
@@ -87,12 +109,21 @@ class Graph:
     def __init__(self, files: GraphFiles) -> None:
         self.user_items, self.item_users = files.user_items, files.item_users
         self.item_tags, self.tag_items = files.item_tags, files.tag_items
-        self.item_traits, self.tag_traits = files.item_traits.whole(), files.tag_traits.whole()
+        self.recent_items, self.is_timed = files.recent_items, files.item_times is not None
+        self.item_traits, self.tag_traits = files.all_item_traits(), files.tag_traits.whole()
         self.item_posts = self.item_traits.column("posts")
         self.head, self.basis = files.head.whole(), files.basis.whole()
         self.head_places = head_places(self.head, len(self.item_posts))
         self.scaled_basis = self.basis * power(self.item_posts[self.head], SPECTRAL_EXPONENT)[:, None]
         self.unit_basis = unit_rows(self.basis)
+        self._by_trend: dict[float, np.ndarray] = {}
+
+    def by_trend(self, half_life: float) -> np.ndarray:
+        """The items that have any post, most trending first."""
+        if half_life not in self._by_trend:
+            by_posts = falling_order(self.item_posts.copy())[: np.count_nonzero(self.item_posts)]
+            self._by_trend[half_life] = best_first(self.item_traits.column(f"trend {half_life}"), by_posts)
+        return self._by_trend[half_life]
 
 
 def head_size(sizes: Sizes) -> int:
@@ -109,8 +140,11 @@ def head_places(head: np.ndarray, n_items: int) -> np.ndarray:
 def on_head(posts: Csr, item_posts: np.ndarray, places: np.ndarray) -> Csr:
     """Users' rows of the matrix that the basis is fitted to, given the `head_places`."""
     own_places = places[posts.indices]
-    rows = Csr(posts.indptr, own_places, item_posts[posts.indices]).where(own_places >= 0)
-    return rows.with_values(power(rows.values, -SPECTRAL_EXPONENT)).scaled(power(posts.lengths(), -SPECTRAL_EXPONENT))
+    inside = own_places >= 0
+    rows = posts._replace(indices=own_places).where(inside)
+    return rows.with_values(rows.values * power(item_posts[posts.indices[inside]], -SPECTRAL_EXPONENT)).scaled(
+        power(posts.lengths(), -SPECTRAL_EXPONENT)
+    )
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:

@@ -41,8 +41,8 @@ class TagSum:
 Measure = Spectral | Walked | TagSum
 
 
-def measured(measures: Sequence[Measure], walker: Walker, found: Found) -> np.ndarray:
-    """As float32 (measures, users, width)."""
+def measured(measures: Sequence[Measure], walker: Walker, found: Found) -> dict[Measure, np.ndarray]:
+    """Each as float32 (users, width)."""
     values: dict[Measure, np.ndarray] = {}
     tag_sums: dict[str, list[TagSum]] = {}
     places = walker.graph.head_places[found.items]
@@ -54,8 +54,7 @@ def measured(measures: Sequence[Measure], walker: Walker, found: Found) -> np.nd
             values[measure] = found.walked[measure.walk]
         else:
             tag_sums.setdefault(measure.tags, []).append(measure)
-    values |= _tag_sums(tag_sums, walker, found.items)
-    return np.stack([values[measure] for measure in measures])
+    return values | _tag_sums(tag_sums, walker, found.items) if tag_sums else values
 
 
 def _tag_sums(by_tags: Mapping[str, Sequence[TagSum]], walker: Walker, items: np.ndarray) -> dict[Measure, np.ndarray]:

@@ -54,7 +54,7 @@ class Blend(Method[BlendSettings, BlendScorer]):
 
     def explain(self, scorer: BlendScorer, profile: Profiles, items: np.ndarray) -> list[list[Reason]]:
         walker = scorer.walker(profile)
-        parts = scorer.contributions(described(walker, items[None]))
+        parts = scorer.ranker.contributions(described(walker, items[None]))
         return [
             _reasons(walker, item, {name: float(part[0, place]) for name, part in parts.items()})
             for place, item in enumerate(items.tolist())
@@ -62,18 +62,18 @@ class Blend(Method[BlendSettings, BlendScorer]):
 
     def _store_graph(self, job: Job) -> Facts:
         tensor = Tensor.of(job.snapshot)
-        job.publish(building.build(job, building.Data.of(tensor), tensor.sizes, self.seed).contents())
+        job.publish(building.build(job, tensor, self.seed).contents())
         return {}
 
 
 def _reasons(walker: Walker, item: int, parts: Mapping[str, float]) -> list[Reason]:
     found = [
-        Reason(signal.name, parts[signal.name], *signal.reasons(signal.value, walker, item))
+        Reason(signal.name, parts[signal.name], *signal.reasons(signal.value, walker.view(recent=signal.recent), item))
         for signal in SIGNALS
-        if parts[signal.name]
+        if parts.get(signal.name)
     ]
     by_traits: dict[str, float] = {}
-    for group in dict.fromkeys(trait.group for trait in TRAITS):
+    for group in dict.fromkeys(trait.group for trait in TRAITS if trait.group in parts):
         name = EXPLAINED_AS.get(group, group)
         by_traits[name] = by_traits.get(name, 0) + parts[group]
     return found + [Reason(name, part) for name, part in by_traits.items()]

@@ -6,15 +6,16 @@ from functools import cache
 
 import numpy as np
 
-from folkrec.core.columns import Columns
 from folkrec.core.csr import power
 from folkrec.core.indexing import offsets
 from folkrec.methods.blend.candidates import Candidates
-from folkrec.methods.blend.signals import SIGNALS, Curve
+from folkrec.methods.blend.signals import SIGNALS, Curve, Signal
+from folkrec.methods.blend.sources import usable
 from folkrec.methods.blend.traits import TRAITS, Pairs, Trait
 
 Weights = dict[str, dict[str, float]]  # by signal or group of traits, and then by name
-_PRIOR_STRENGTH = 12.0
+_PRIOR_STRENGTH, _PRIOR_STRENGTH_BY_TIME = 12.0, 4.0  # data sets differ more in what time means to them
+_TRUST_BY_TIME = 0.7  # what knows nothing of time says less of the future than of a post drawn by lot
 _SOFTNESS = 0.05  # the share below which a signal's logarithm flattens out
 _MOST_SHARE = 1.5  # an item from outside the usual candidates can pass their best
 _LOG_SCALE = 4  # brings the logarithms to about the range of the shares
@@ -22,11 +23,17 @@ _NEWTON_STEPS = 12
 
 
 @cache
-def prior() -> Weights:
+def prior(timed: bool) -> Weights:
     """Its order is that of the `features`. Callers never alter it."""
-    weights = {signal.name: signal.prior._asdict() for signal in SIGNALS}
-    for trait in TRAITS:
-        weights.setdefault(trait.group, {})[trait.name] = trait.prior
+
+    def trust(declared: Signal | Trait) -> float:
+        return _TRUST_BY_TIME if timed and not declared.timed else 1
+
+    weights: Weights = {}
+    for signal in usable(SIGNALS, timed):
+        weights[signal.name] = {name: weight * trust(signal) for name, weight in signal.prior._asdict().items()}
+    for trait in usable(TRAITS, timed):
+        weights.setdefault(trait.group, {})[trait.name] = trait.prior * trust(trait)
     return weights
 
 
@@ -35,10 +42,10 @@ class Ranker:
     weights: Weights
     scales: dict[str, float]  # each signal's typical value; zero if unknown
 
-    def contributions(self, candidates: Candidates, item_traits: Columns) -> dict[str, np.ndarray]:
+    def contributions(self, candidates: Candidates) -> dict[str, np.ndarray]:
         """Each signal's and each group's part of the scores. What the ranker has no weight for plays no part."""
-        rows, start, parts = features(candidates, item_traits, self.scales), 0, {}
-        for group, names in prior().items():
+        rows, start, parts = features(candidates, self.scales), 0, {}
+        for group, names in prior(candidates.timed).items():
             weights = np.array([self.weights.get(group, {}).get(name, 0) for name in names], np.float32)
             parts[group] = np.einsum("f,fuc->uc", weights, rows[start : start + len(names)])
             start += len(names)
@@ -50,36 +57,38 @@ class Ranker:
         return replace(self, weights=self.weights | {trait.group: group})
 
 
-def features(candidates: Candidates, item_traits: Columns, scales: Mapping[str, float]) -> np.ndarray:
+def features(candidates: Candidates, scales: Mapping[str, float]) -> np.ndarray:
     """As float32 (features, users, width). A signal that is silent on an item gives zeros."""
-    pairs = Pairs(item_traits.take(candidates.items), candidates.habits)
-    inverse_scales = power(np.array([scales.get(signal.name, 0) for signal in SIGNALS]) * _SOFTNESS, -1)
-    names = [(group, name) for group, own in prior().items() for name in own]
+    pairs, signals = Pairs(candidates.items_traits, candidates.habits), usable(SIGNALS, candidates.timed)
+    inverse_scales = power(np.array([scales.get(signal.name, 0) for signal in signals]) * _SOFTNESS, -1)
+    names = [(group, name) for group, own in prior(candidates.timed).items() for name in own]
     found = np.empty((len(names), *candidates.items.shape), np.float32)
-    by_signal = found[: len(SIGNALS) * len(Curve._fields)].reshape(len(SIGNALS), len(Curve._fields), *found.shape[1:])
+    by_signal = found[: len(signals) * len(Curve._fields)].reshape(len(signals), len(Curve._fields), *found.shape[1:])
     curves = Curve(*by_signal.swapaxes(0, 1))  # views, each as (signals, users, width)
     np.minimum(candidates.values / np.maximum(candidates.best, 1e-30), _MOST_SHARE, out=curves.share)
     np.divide(np.log(1 + candidates.values * inverse_scales[:, None, None]), _LOG_SCALE, out=curves.strength)
     np.multiply(curves.strength, pairs.rarity, out=curves.strength_if_rare)
     np.multiply(np.log(1 + curves.share / _SOFTNESS), pairs.experience / _LOG_SCALE, out=curves.share_by_experience)
-    for trait in TRAITS:
+    for trait in usable(TRAITS, candidates.timed):
         found[names.index((trait.group, trait.name))] = trait.value(pairs)
     return found
 
 
-def fit(candidates: Candidates, item_traits: Columns, targets: np.ndarray) -> Ranker:
+def fit(candidates: Candidates, targets: np.ndarray) -> Ranker:
     """Fit to `targets`, the weight of each candidate that was held out. With none, the prior stands."""
+    weights = prior(candidates.timed)
     scales = {
         signal.name: float(values.sum(dtype=float)) / max(int(np.count_nonzero(values)), 1)
-        for signal, values in zip(SIGNALS, candidates.values, strict=True)
+        for signal, values in zip(usable(SIGNALS, candidates.timed), candidates.values, strict=True)
     }
     if not targets.any():
-        return Ranker(prior(), scales)
+        return Ranker(weights, scales)
     real = candidates.items >= 0
-    start = np.array([weight for group in prior().values() for weight in group.values()])
-    rows = features(candidates, item_traits, scales).reshape(len(start), -1).compress(real.ravel(), axis=1)
-    fitted = iter(maximise(rows, targets[real], real.sum(axis=1), start, _PRIOR_STRENGTH).tolist())
-    return Ranker({group: {name: next(fitted) for name in names} for group, names in prior().items()}, scales)
+    start = np.array([weight for group in weights.values() for weight in group.values()])
+    rows = features(candidates, scales).reshape(len(start), -1).compress(real.ravel(), axis=1)
+    strength = _PRIOR_STRENGTH_BY_TIME if candidates.timed else _PRIOR_STRENGTH
+    fitted = iter(maximise(rows, targets[real], real.sum(axis=1), start, strength).tolist())
+    return Ranker({group: {name: next(fitted) for name in names} for group, names in weights.items()}, scales)
 
 
 def maximise(

@@ -27,11 +27,12 @@ def through_likeness(_: Spectral, walker: Walker, item: int) -> Causes:
 def through_neighbours(measure: Walked, walker: Walker, item: int) -> Causes:
     """What a neighbour passes on is shared among the items by which the walk came to them."""
     graph, neighbours = walker.graph, measure.walk.start(walker)
-    theirs = graph.user_items.select(neighbours.indices)
+    theirs = getattr(graph, measure.walk.onward).select(neighbours.indices)
     passed = neighbours.values * theirs.with_values(theirs.values * (theirs.indices == item)).sums()
     arrivals = graph.item_users.select(walker.posts.indices)
     by_neighbour = _at(neighbours.indices, passed, arrivals.indices)
     _, places = np.unique(arrivals.indices, return_inverse=True)
+    arrivals = arrivals.scaled(walker.posts.values)
     shares = arrivals.values / np.bincount(places, arrivals.values)[places]
     return Causes(by_index(walker.posts.indices, arrivals.with_values(shares * by_neighbour).sums()), {})
 

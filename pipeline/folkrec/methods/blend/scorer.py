@@ -6,7 +6,7 @@ from folkrec.core.profiles import Profiles
 from folkrec.core.ranking import Ranking
 from folkrec.kernels.top import top_of
 from folkrec.methods.base import Scorer
-from folkrec.methods.blend.candidates import Candidates, candidates
+from folkrec.methods.blend.candidates import candidates
 from folkrec.methods.blend.graph import Graph, GraphFiles
 from folkrec.methods.blend.ranker import Ranker
 from folkrec.methods.blend.traits import LOG_POSTS
@@ -27,12 +27,9 @@ class BlendScorer(Scorer):
         lists = Ranking.empty(len(profiles), n)
         for rows in np.array_split(np.arange(len(profiles)), -(-len(profiles) // USERS_AT_ONCE)):
             found = candidates(self.walker(profiles.select(rows)), n, allowed)
-            scores = np.sum(list(self.contributions(found).values()), axis=0, dtype=float)
+            scores = np.sum(list(self.ranker.contributions(found).values()), axis=0, dtype=float)
             lists.put(rows, top_of(found.items, scores, n, self.tensor.precedence))
         return lists
 
     def walker(self, profiles: Profiles) -> Walker:
         return Walker(self.graph, profiles, self.tensor.precedence)
-
-    def contributions(self, found: Candidates) -> dict[str, np.ndarray]:
-        return self.ranker.contributions(found, self.graph.item_traits)

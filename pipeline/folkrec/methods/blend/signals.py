@@ -31,6 +31,8 @@ class Signal:
     value: Measure
     reasons: Callable[[Any, Walker, int], Causes]  # given the signal's own measure, one user and an item
     prior: Curve[float]  # round figures of what validation data favours
+    timed: bool = False  # it needs times
+    recent: bool = False  # it goes by the user's latest posts alone
 
 
 def _own_tag_weights(rarity_exponent: int, walker: Walker) -> np.ndarray:
@@ -42,6 +44,8 @@ def _likeness_weights(walker: Walker) -> np.ndarray:
     return carried.with_values(np.sqrt(carried.values * idf)).unit().values * idf
 
 
+_LIKENESS = Spectral(attrgetter("centres"), attrgetter("unit_basis"), noise=lambda _: NOISE)
+_TAG_LIKENESS = TagSum("carried_tags", _likeness_weights, rooted=True, item_scale="tag scale")
 SIGNALS = (
     Signal(
         "spectral",
@@ -51,7 +55,7 @@ SIGNALS = (
     ),
     Signal(
         "spectral likeness",
-        Spectral(attrgetter("centres"), attrgetter("unit_basis"), noise=lambda _: NOISE),
+        _LIKENESS,
         reasons.through_likeness,
         Curve(share=0.8, strength=0.2, strength_if_rare=-0.3, share_by_experience=0.0),
     ),
@@ -87,7 +91,7 @@ SIGNALS = (
     ),
     Signal(
         "tag likeness",
-        TagSum("carried_tags", _likeness_weights, rooted=True, item_scale="tag scale"),
+        _TAG_LIKENESS,
         reasons.through_carriers,
         Curve(share=0.4, strength=0.4, strength_if_rare=0.1, share_by_experience=0.0),
     ),
@@ -96,5 +100,29 @@ SIGNALS = (
         TagSum("carried_tags", lambda walker: walker.coverage**2, rooted=True),
         reasons.through_carriers,
         Curve(share=0.1, strength=0.7, strength_if_rare=0.3, share_by_experience=0.0),
+    ),
+    Signal(
+        "recent neighbours",
+        Walked(sources.RECENT_NEIGHBOURS),
+        reasons.through_neighbours,
+        Curve(share=0.0, strength=0.2, strength_if_rare=0.0, share_by_experience=0.1),
+        timed=True,
+        recent=True,
+    ),
+    Signal(
+        "recent likeness",
+        _LIKENESS,
+        reasons.through_likeness,
+        Curve(share=0.15, strength=0.0, strength_if_rare=0.0, share_by_experience=0.1),
+        timed=True,
+        recent=True,
+    ),
+    Signal(
+        "recent tag likeness",
+        _TAG_LIKENESS,
+        reasons.through_carriers,
+        Curve(share=0.1, strength=0.15, strength_if_rare=0.0, share_by_experience=0.05),
+        timed=True,
+        recent=True,
     ),
 )

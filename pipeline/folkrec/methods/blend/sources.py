@@ -1,17 +1,21 @@
 """Where candidates come from. Each source offers a user its best few unseen items."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from folkrec.core.csr import Csr
+from folkrec.core.ranking import Ranking
 from folkrec.kernels.blend import gather_candidates, offer_dense
 from folkrec.kernels.top import EVERYTHING, heaps, strongest
 from folkrec.methods.blend.walker import Walker
+from folkrec.methods.lists import filled
 
+T = TypeVar("T")
 LEADS = 30  # the tags through which candidates are sought
 
 
@@ -22,6 +26,7 @@ class Pick:
     name: str
     quota: int
     best: Callable[[Walker, int, np.ndarray], np.ndarray]  # given the quota and `allowed`: (users, quota), -1 pads
+    timed: bool = False  # it needs times
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +37,7 @@ class Walk:
     quota: int
     start: Callable[[Walker], Csr]
     onward: str  # the graph's matrix that leads on to items
+    timed: bool = False
 
 
 def _spectral_best(walker: Walker, quota: int, allowed: np.ndarray) -> np.ndarray:
@@ -39,6 +45,11 @@ def _spectral_best(walker: Walker, quota: int, allowed: np.ndarray) -> np.ndarra
     values = walker.filtered @ graph.scaled_basis.T
     offer_dense(values, walker.noise_floors, graph.head, walker.profiles.seen, allowed, walker.precedence, *best)
     return best.indices
+
+
+def _most_trending(half_life: float, walker: Walker, quota: int, allowed: np.ndarray) -> np.ndarray:
+    profiles, order = walker.profiles, walker.graph.by_trend(half_life)
+    return filled(Ranking.empty(len(profiles), quota), order, profiles.seen, allowed).indices
 
 
 def _own_leads(walker: Walker) -> Csr:
@@ -52,13 +63,26 @@ def _carried_leads(walker: Walker) -> Csr:
 
 NEIGHBOURS = Walk("neighbours", quota=50, start=attrgetter("neighbours"), onward="user_items")
 CLOSEST_NEIGHBOURS = Walk("closest neighbours", quota=0, start=attrgetter("closest_neighbours"), onward="user_items")
-PICKS = (Pick("spectral", quota=30, best=_spectral_best),)
+RECENT_NEIGHBOURS = Walk(
+    "recent neighbours",
+    quota=0,
+    start=lambda walker: walker.view(recent=True).neighbours,
+    onward="recent_items",
+    timed=True,
+)
+PICKS = (
+    Pick("spectral", quota=30, best=_spectral_best),
+    Pick("flaring up", quota=10, best=partial(_most_trending, 0.001), timed=True),
+    Pick("trending", quota=20, best=partial(_most_trending, 0.005), timed=True),
+    Pick("in favour", quota=20, best=partial(_most_trending, 0.08), timed=True),
+)
 # A walk's scores are known for its own finds and all earlier ones, so those that are signals too come last.
 WALKS = (
     Walk("own tags", quota=20, start=_own_leads, onward="tag_items"),
     Walk("items' tags", quota=20, start=_carried_leads, onward="tag_items"),
     NEIGHBOURS,
     CLOSEST_NEIGHBOURS,
+    RECENT_NEIGHBOURS,
 )
 POOL = NEIGHBOURS.quota  # the longest list for which the quotas do
 
@@ -70,23 +94,30 @@ class Found(NamedTuple):
 
 def find(walker: Walker, allowed: np.ndarray = EVERYTHING, at_least: int = 0) -> Found:
     """Each user's candidates. `at_least` raises the quota of every source that has one."""
-    picked = np.hstack([pick.best(walker, max(pick.quota, at_least), allowed) for pick in PICKS])
-    return _walked(walker, picked, [walk.quota and max(walk.quota, at_least) for walk in WALKS], allowed)
+    picks = usable(PICKS, walker.graph.is_timed)
+    picked = np.hstack([pick.best(walker, max(pick.quota, at_least), allowed) for pick in picks])
+    walks = usable(WALKS, walker.graph.is_timed)
+    return _walked(walker, picked, {walk: walk.quota and max(walk.quota, at_least) for walk in walks}, allowed)
 
 
 def given(walker: Walker, items: np.ndarray) -> Found:
     """These items as the only candidates."""
-    return _walked(walker, items, [0] * len(WALKS), EVERYTHING)
+    return _walked(walker, items, dict.fromkeys(usable(WALKS, walker.graph.is_timed), 0), EVERYTHING)
 
 
-def _walked(walker: Walker, picked: np.ndarray, quotas: list[int], allowed: np.ndarray) -> Found:
-    starts = {walk: walk.start(walker) for walk in WALKS}
+def usable(declarations: Iterable[T], timed: bool) -> list[T]:
+    """Those sources, signals or traits that data with or without times has."""
+    return [own for own in declarations if timed or not own.timed]  # type: ignore[attr-defined]
+
+
+def _walked(walker: Walker, picked: np.ndarray, quotas: dict[Walk, int], allowed: np.ndarray) -> Found:
+    starts = {walk: walk.start(walker) for walk in quotas}
     matrices = {}
-    for name in {walk.onward for walk in WALKS}:
+    for name in {walk.onward for walk in quotas}:
         reached = np.concatenate([start.indices for walk, start in starts.items() if walk.onward == name])
         matrices[name] = getattr(walker.graph, name).covering(reached)
-    factors = tuple(starts.values()), tuple(matrices[walk.onward] for walk in WALKS)
+    factors = tuple(starts.values()), tuple(matrices[walk.onward] for walk in quotas)
     items, scores = gather_candidates(
-        *factors, np.array(quotas), picked, walker.profiles.seen, allowed, walker.precedence
+        *factors, np.array(list(quotas.values())), picked, walker.profiles.seen, allowed, walker.precedence
     )
-    return Found(items, dict(zip(WALKS, scores, strict=True)))
+    return Found(items, dict(zip(quotas, scores, strict=True)))

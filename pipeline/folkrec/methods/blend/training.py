@@ -1,106 +1,97 @@
-"""Fits the ranker: some users' posts are held out, the graph is built without them, and they are the targets."""
+"""Fits the ranker: some posts are held out, the graph is built without them, and they are the targets."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from folkrec.core.columns import Columns
 from folkrec.core.indexing import pair_keys, spans
-from folkrec.core.profiles import Profiles
 from folkrec.kernels.top import own_entries
-from folkrec.methods.blend import building, ranker
+from folkrec.methods.blend import building, holding, ranker
 from folkrec.methods.blend.candidates import Candidates, candidates
-from folkrec.methods.blend.graph import Graph, GraphFiles, Traits
-from folkrec.methods.blend.walker import HABITS, Walker
+from folkrec.methods.blend.graph import Graph, GraphFiles
+from folkrec.methods.blend.holding import Held
+from folkrec.methods.blend.walker import Walker
+from folkrec.methods.timeline import Timeline, window_cuts
 from folkrec.runtime.stage import Facts, Job
 from folkrec.store.joined import Joined
 from folkrec.store.pieces import Bulk
 from folkrec.tensor.stored import Tensor
 
-MOST_USERS = 2000
-_HELD_SHARES, _ENOUGH_HELD = (0.1, 0.25), 1000  # small data gives up more, to have enough examples
-_MOST_HELD = 100  # of one user's posts
+MOST_WINDOWS = 3
+
 _USERS_IN_TASK = 256
 _ACTIVITY_DAMPING = 0.25  # a held-out post counts less, by this power of how many its user has
-
-
-class _Held(NamedTuple):
-    users: Bulk  # who lose a post and keep one, ascending
-    keys: dict[str, Bulk]  # of the entries that each of `building.Data` loses
 
 
 class _Examples(NamedTuple):
     """`Candidates` with users as the first axis throughout, and the weight of each that was held out."""
 
-    items: Bulk
-    values: Bulk
-    best: Bulk
-    habits: Bulk
-    targets: Bulk
+    arrays: list[Bulk]  # items, values, best, habits, items' traits and targets
+    habit_names: Sequence[str]
+    trait_names: Sequence[str]
 
 
 def fit_ranker(seed: int, job: Job) -> Facts:
     tensor = Tensor.of(job.snapshot)
-    held = job.one("hold out", partial(_hold_out, tensor), seed)
-    graph = building.build(job, building.Data.of(tensor, held.keys), tensor.sizes, seed)
-    groups = spans(len(held.users), _USERS_IN_TASK) or [(0, 0)]
-    examples = job.map("examples", partial(_examples, tensor, graph, held), groups)
-    return job.one("fit", partial(_fit, graph.item_traits), examples)
+    timed = bool(tensor.sizes.timed_posts)
+    if not timed:
+        examples = _examples_of(job, tensor, seed, job.one("hold out", partial(holding.by_lot, tensor), seed))
+        return job.one("fit", partial(_fit, timed), examples)
+    cuts = job.one("cuts", partial(window_cuts, tensor), MOST_WINDOWS) or [0.0]
+    examples, users = [], 0
+    for number, window in enumerate(pairwise([0.0, *cuts]), 1):
+        if users < holding.MOST_USERS:  # or else the latest windows are enough
+            part = job.part(f"window {number}")
+            held = part.one("hold out", partial(holding.after, tensor, seed), window)
+            examples += _examples_of(part, tensor, seed, held)
+            users += len(held.users)
+    return job.one("fit", partial(_fit, timed), examples)
 
 
-def _hold_out(tensor: Tensor, seed: int) -> _Held:
-    random, lengths = np.random.default_rng([seed, 4]), tensor.posts.lengths()
-    share = np.clip(_ENOUGH_HELD / tensor.sizes.posts, *_HELD_SHARES)
-    losses = np.clip(random.binomial(lengths, share), 0, np.minimum(lengths - 1, _MOST_HELD))
-    users = np.sort(random.permutation(np.flatnonzero(losses))[:MOST_USERS])
-    groups = np.array_split(users, len(users) // _USERS_IN_TASK + 1)
-    parts = [_keys_of(_drawn(tensor.profiles(some), losses[some], random)) for some in groups]
-    keys = {name: Bulk(np.sort(np.concatenate([part[name] for part in parts]))) for name in building.Data._fields}
-    return _Held(Bulk(users), keys)
+def _examples_of(job: Job, tensor: Tensor, seed: int, held: Held) -> list[_Examples]:
+    graph = building.build(job, tensor, seed, held.keys, held.cut)
+    groups = spans(len(held.users), min(_USERS_IN_TASK, len(held.users) // 2 + 1)) or [(0, 0)]
+    return job.map("examples", partial(_examples, tensor, graph, held), groups)
 
 
-def _drawn(profiles: Profiles, counts: np.ndarray, random: np.random.Generator) -> Profiles:
-    """So many of each user's posts."""
-    rows = profiles.posts.rows()
-    lots = pair_keys(rows, random.permutation(len(rows)))
-    first_kept = np.sort(lots)[profiles.posts.indptr[:-1] + counts]
-    return profiles.where(lots < first_kept[rows])
-
-
-def _keys_of(posts: Profiles) -> dict[str, np.ndarray]:
-    users, items, tags = posts.owners(), posts.posts.indices, posts.tags
-    return {
-        "user_items": pair_keys(users, items),
-        "item_users": pair_keys(items, users),
-        "item_tags": pair_keys(posts.per_assignment(items), tags),
-        "tag_items": pair_keys(tags, posts.per_assignment(items)),
-        "tag_users": pair_keys(tags, posts.per_assignment(users)),
-    }
-
-
-def _examples(tensor: Tensor, files: GraphFiles, held: _Held, span: tuple[int, int]) -> _Examples:
-    """The candidates of the users who find a held-out post among them."""
-    graph = tensor.snapshot.held(files.basis.key, partial(Graph, files))
+def _examples(tensor: Tensor, files: GraphFiles, held: Held, span: tuple[int, int]) -> _Examples:
+    """The candidates of the users who find a target among them."""
+    graph = tensor.snapshot.held((files.basis.key, held.cut), partial(Graph, files))
     full = tensor.profiles(held.users.read(*span))
-    is_held = np.isin(pair_keys(full.owners(), full.posts.indices), held.keys["user_items"].read())
+    keys = pair_keys(full.owners(), full.posts.indices)
+    kept = full.where(~_among(keys, held.keys["user_items"].whole()))
+    if graph.is_timed:
+        ages = Timeline(tensor.post_ages, held.cut).at_cut(kept.ages.values)
+        kept = replace(kept, columns=kept.columns._replace(age=ages))
     # Precedence by the full counts would let the held-out posts decide ties, so the indices do.
-    found = candidates(Walker(graph, full.where(~is_held), np.arange(tensor.sizes.items, dtype=np.int32)))
-    lost = full.posts.where(is_held)
+    found = candidates(Walker(graph, kept, np.arange(tensor.sizes.items, dtype=np.int32)))
+    lost = full.posts.where(_among(keys, held.targets.whole()))
     targets = own_entries(lost, found.items) * lost.lengths()[:, None] ** -_ACTIVITY_DAMPING
-    useful = targets.any(axis=1)
+    by_signal = found.values.swapaxes(0, 1), found.best.swapaxes(0, 1)
+    arrays = found.items, *by_signal, found.habits.values, found.items_traits.values, targets
     return _Examples(
-        items=Bulk(found.items[useful]),
-        values=Bulk(found.values.swapaxes(0, 1)[useful]),
-        best=Bulk(found.best.swapaxes(0, 1)[useful]),
-        habits=Bulk(found.habits.values[useful]),
-        targets=Bulk(targets[useful]),
+        [Bulk(array[targets.any(axis=1)]) for array in arrays], found.habits.names, found.items_traits.names
     )
 
 
-def _fit(item_traits: Traits, examples: Sequence[_Examples]) -> Facts:
-    items, values, best, habits, targets = (Joined(parts).read() for parts in zip(*examples, strict=True))
-    found = Candidates(items, values.swapaxes(0, 1), best.swapaxes(0, 1), Columns(HABITS, habits))
-    return {**asdict(ranker.fit(found, item_traits.whole(), targets)), "users": len(items)}
+def _among(keys: np.ndarray, sorted_keys: np.ndarray) -> np.ndarray:
+    return np.searchsorted(sorted_keys, keys, "right") > np.searchsorted(sorted_keys, keys)
+
+
+def _fit(timed: bool, examples: Sequence[_Examples]) -> Facts:
+    arrays = zip(*(own.arrays for own in examples), strict=True)
+    items, values, best, habits, traits, targets = (Joined(parts).read() for parts in arrays)
+    found = Candidates(
+        items=items,
+        values=values.swapaxes(0, 1),
+        best=best.swapaxes(0, 1),
+        habits=Columns(tuple(examples[0].habit_names), habits),
+        items_traits=Columns(tuple(examples[0].trait_names), traits),
+        timed=timed,
+    )
+    return {**asdict(ranker.fit(found, targets)), "users": len(items)}

@@ -4,6 +4,7 @@ import numpy as np
 
 from folkrec.core.columns import Columns, side_by_side
 from folkrec.core.csr import Csr
+from folkrec.core.indexing import pair_keys
 from folkrec.core.lazy import lazy
 from folkrec.core.profiles import Profiles
 from folkrec.kernels.blend import count_carriers
@@ -14,19 +15,51 @@ from folkrec.methods.blend.graph import Graph, on_head, unit_rows
 NEIGHBOURS, CLOSEST_NEIGHBOURS = 100, 30
 NOISE = 1e-5  # of a spectral value, for a user's vector of length one
 COVERAGE_DISCOUNT = 0.7  # one item with a tag says little
-HABITS = ("log posts", "mainstream")
+RECENT_POSTS = 20  # that make up a user's recent taste
+_RECENCY_POSTS = 5  # with so many of the user's own posts after it, a post weighs half
+NEW_AGE = 0.05  # an item is new for about this share of all posts
 
 
 class Walker:
-    def __init__(self, graph: Graph, profiles: Profiles, precedence: np.ndarray) -> None:
-        self.graph, self.profiles, self.posts, self.precedence = graph, profiles, profiles.posts, precedence
+    def __init__(self, graph: Graph, profiles: Profiles, precedence: np.ndarray, posts: Csr | None = None) -> None:
+        self.graph, self.profiles, self.precedence = graph, profiles, precedence
+        self._weights = posts  # only a view of the latest posts has its own
+        self.posts = profiles.weighted_posts if posts is None else posts
+
+    def view(self, *, recent: bool) -> "Walker":
+        """That of the latest posts alone, or this one."""
+        return self._recent if recent and self._weights is None else self
+
+    @lazy
+    def _recent(self) -> "Walker":
+        """The same users with only their latest posts, of which the later weigh more."""
+        ages = self.profiles.ages
+        keys = pair_keys(ages.rows(), ages.values.view(np.int32))  # such floats are ordered as their bits are
+        order, later_posts = np.argsort(keys, kind="stable"), np.empty(len(keys))
+        firsts = np.repeat(ages.indptr[:-1], ages.lengths())
+        later_posts[order] = np.searchsorted(keys[order], keys[order]) - firsts
+        kept = np.zeros(len(keys), bool)
+        kept[order] = np.arange(len(keys)) - firsts < RECENT_POSTS
+        posts = self.posts.with_values(self.posts.values / (1 + later_posts / _RECENCY_POSTS)).where(kept)
+        return Walker(self.graph, self.profiles.where(kept), self.precedence, posts)
 
     @lazy
     def habits(self) -> Columns:
-        """Each user's log posts, and the mean log posts of their items."""
-        posts, lengths = self.posts, self.posts.lengths()
-        mainstream = posts.with_values(np.log1p(self.graph.item_posts[posts.indices])).sums() / np.maximum(lengths, 1)
-        return Columns(HABITS, side_by_side(HABITS, {"log posts": np.log1p(lengths), "mainstream": mainstream}))
+        """What sort of user each is."""
+        posts = self.posts
+        found = {
+            "log posts": np.log1p(posts.lengths()),
+            "mainstream": _mean(posts, np.log1p(self.graph.item_posts[posts.indices])),
+        }
+        if self.graph.is_timed:
+            ages, idle = self.profiles.ages, np.ones(posts.n_rows, np.float32)
+            idle[posts.lengths() > 0] = np.minimum.reduceat(ages.values, ages.indptr[:-1][posts.lengths() > 0])
+            item_ages = self.graph.item_traits.column("first age")[posts.indices] - ages.values  # when they were taken
+            found |= {
+                "idle": idle,
+                "taste for the new": _mean(posts, np.exp(-np.maximum(item_ages, 0) / NEW_AGE) * (ages.values < 1)),
+            }
+        return Columns(tuple(found), side_by_side(tuple(found), found))
 
     @lazy
     def neighbours(self) -> Csr:
@@ -88,3 +121,7 @@ class Walker:
     def centres(self) -> np.ndarray:
         """The direction of the mean of each user's items, in the spectral basis."""
         return unit_rows(times_dense(self.head_posts.ones(), self.graph.unit_basis))
+
+
+def _mean(posts: Csr, values: np.ndarray) -> np.ndarray:
+    return posts.with_values(values).sums() / np.maximum(posts.lengths(), 1)

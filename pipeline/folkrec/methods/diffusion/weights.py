@@ -17,9 +17,12 @@ class Weighting:
 
     def weights(self, tensor: Tensor, profiles: Profiles) -> Csr:
         """These users' rows of W."""
-        if self.epsilon is None:
-            return profiles.posts
-        return profiles.posts.with_values(self.epsilon + tag_weights(tensor, profiles))
+        posts = profiles.weighted_posts
+        return (
+            posts
+            if self.epsilon is None
+            else posts.with_values(posts.values * (self.epsilon + tag_weights(tensor, profiles)))
+        )
 
     def shares(self, tensor: Tensor, profiles: Profiles) -> Csr:
         """Their rows of S."""
@@ -33,7 +36,9 @@ def tag_weights(tensor: Tensor, profiles: Profiles) -> np.ndarray:
 
 
 def idf_by_users(tensor: Tensor) -> np.ndarray:
-    """ln(users / users of the tag)."""
-    return tensor.snapshot.held(
-        "idf by users", lambda: np.log(tensor.sizes.users / tensor.transposes.tag_users.lengths())
-    )
+    """ln(users who have a post / users of the tag)."""
+
+    def compute() -> np.ndarray:
+        return np.log(np.count_nonzero(tensor.posts.lengths()) / np.maximum(tensor.transposes.tag_users.lengths(), 1))
+
+    return tensor.snapshot.held("idf by users", compute)

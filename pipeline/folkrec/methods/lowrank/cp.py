@@ -16,8 +16,8 @@ from folkrec.store.pieces import Bulk
 def _solve(problem: Problem) -> Model:
     job, sizes, rank = problem.job, problem.sizes, problem.ranks[0]
     factors = {
-        "item": tall.random_tall(job, "start items", sizes.items, rank, [problem.seed, 1]),
-        "tag": tall.random_tall(job, "start tags", sizes.tags, rank, [problem.seed, 2]),
+        "item": tall.random_tall(job, "start items", problem.keys("item"), rank, [problem.seed, 1]),
+        "tag": tall.random_tall(job, "start tags", problem.keys("tag"), rank, [problem.seed, 2]),
     }
     grams = {mode: factor.gram for mode, factor in factors.items()}
     fits: list[float] = []

@@ -18,6 +18,7 @@ from folkrec.methods.lowrank.settings import TensorSettings
 from folkrec.methods.tall import PartialSums, Tall
 from folkrec.runtime.budget import Cost
 from folkrec.runtime.stage import Facts, Job, Stage
+from folkrec.store.chunked import Chunked
 from folkrec.store.joined import Joined
 from folkrec.store.pieces import Bulk
 from folkrec.store.specs import Spec
@@ -55,6 +56,7 @@ class Problem:
 
     job: Job
     sizes: Sizes
+    keys: Callable[[str], Chunked]  # an axis's keys for random draws
     blocks: list[PostBlock]
     ranks: Ranks
     options: TensorSettings
@@ -123,7 +125,7 @@ class Decomposition:
         tensor = Tensor.of(job.snapshot)
         ranks = self.clamp(options.rank, tensor.sizes)
         blocks = job.map("blocks", partial(_localised, tensor), tensor.blocks())
-        model = self.solve(Problem(job, tensor.sizes, blocks, ranks, options, seed))
+        model = self.solve(Problem(job, tensor.sizes, tensor.lot_keys, blocks, ranks, options, seed))
         factors = {f"{self.name}/{axis}_factor": tall.rows for axis, tall in zip(AXES, model.factors, strict=True)}
         job.publish({f"{self.name}/core": job.one("core", Bulk, model.core.astype(np.float32)), **factors})
         notes = []

@@ -28,10 +28,10 @@ class _Passed(NamedTuple):
 
 
 def _solve(problem: Problem) -> Model:
-    job, sizes, (user_rank, item_rank, tag_rank) = problem.job, problem.sizes, problem.ranks
+    job, (user_rank, item_rank, tag_rank) = problem.job, problem.ranks
     factors = {
-        "item": tall.random_basis(job, "start items", sizes.items, item_rank, [problem.seed, 1]),
-        "tag": tall.random_basis(job, "start tags", sizes.tags, tag_rank, [problem.seed, 2]),
+        "item": tall.random_basis(job, "start items", problem.keys("item"), item_rank, [problem.seed, 1]),
+        "tag": tall.random_basis(job, "start tags", problem.keys("tag"), tag_rank, [problem.seed, 2]),
     }
 
     def run(step: str, mode: str, directions: np.ndarray) -> list[_Passed]:

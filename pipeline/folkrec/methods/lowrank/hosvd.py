@@ -34,7 +34,7 @@ def _solve(problem: Problem) -> Model:
     for number, (mode, blocks) in enumerate(unfoldings.items()):
         length, rank = sizes.along(mode), problem.ranks[number]
         start = tall.random_basis(
-            job, f"start {mode}s", length, min(rank + _OVERSAMPLING, length), [problem.seed, number]
+            job, f"start {mode}s", problem.keys(mode), min(rank + _OVERSAMPLING, length), [problem.seed, number]
         )
         done = lambda passes, gain: passes >= options.sweeps or gain <= options.tolerance / 10  # noqa: E731
         factors.append(tall.leading_vectors(job, f"{mode}s", blocks, start, rank, done)[0])
@@ -58,17 +58,17 @@ def _fibres(keys: np.ndarray, members: np.ndarray, length: int) -> Fibres:
 
 
 def _item_fibres(sizes: Sizes, block: PostBlock) -> Fibres:
-    users, items, tags = _assignments(block)
+    users, items, tags = _assignments(block).axes
     return _fibres(pair_keys(users, tags), items, sizes.items)
 
 
 def _tag_fibres(sizes: Sizes, block: PostBlock) -> Fibres:
-    users, items, tags = _assignments(block)
+    users, items, tags = _assignments(block).axes
     return _fibres(pair_keys(users, items), tags, sizes.tags)
 
 
 def _by_item_and_tag(block: PostBlock) -> tuple[Keyed, Samples]:
-    users, items, tags = _assignments(block)
+    users, items, tags = _assignments(block).axes
     keys = pair_keys(items, tags)
     order = np.argsort(keys, kind="stable")
     return as_run(keys[order], users[order])
