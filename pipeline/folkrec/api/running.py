@@ -104,8 +104,8 @@ def plan(inputs: Any = None, out: PathLike | None = None, **options: Unpack[Opti
                 "tasks_at_once": at_once,
             }
         try:
-            todo = [stage.name for stage in stages if not reuse.is_current(stage, pipeline.snapshot)]
-            pipeline.check_disk({name: costs[name] for name in todo}, pipeline.snapshot.manifest.dependents(todo))
+            unbuilt = [stage.name for stage in stages if not reuse.is_current(stage, pipeline.snapshot)]
+            pipeline.check_disk({name: costs[name] for name in unbuilt}, pipeline.snapshot.manifest.dependents(unbuilt))
         except InputError as refusal:
             problems.append(str(refusal))
     return {

@@ -48,16 +48,16 @@ class Pipeline:
         self.refuse_changes(stages, varying=varying)
         self.mend_documents()
         self._verify(stages)
-        todo = {stage: self.fingerprint(stage) for stage in stages if not self._is_done(stage)}
-        self._clear_scratch(todo.values())
+        unbuilt = {stage: self.fingerprint(stage) for stage in stages if not self._is_done(stage)}
+        self._clear_scratch(unbuilt.values())
         source = stages[0]
-        if todo and source not in todo:
-            self._admit(todo, self._sizes(source))
+        if unbuilt and source not in unbuilt:
+            self._admit(unbuilt, self._sizes(source))
         timings = {}
         for stage in stages:
-            if stage in todo:
-                self._build(stage, todo, Sizes() if stage is source else self._sizes(source))
-            timings[stage.name] = self._report(stage, reused=stage not in todo)
+            if stage in unbuilt:
+                self._build(stage, unbuilt, Sizes() if stage is source else self._sizes(source))
+            timings[stage.name] = self._report(stage, reused=stage not in unbuilt)
         return timings
 
     def refuse_changes(self, stages: Sequence[Stage], *, varying: bool = False) -> None:
@@ -134,33 +134,33 @@ class Pipeline:
             self.reporter.note(f"{files[0]} is missing or damaged, so the {name} stage is rebuilt.")
         self._sound |= {self.fingerprint(stage) for stage in unchecked if stage.name not in faults}
 
-    def _admit(self, todo: Mapping[Stage, str], sizes: Sizes) -> None:
+    def _admit(self, unbuilt: Mapping[Stage, str], sizes: Sizes) -> None:
         """Refuse what cannot fit. Only then give up the old results, all at once, so that none mixes with new ones."""
-        costs = {stage.name: stage.cost(sizes) for stage in todo}
+        costs = {stage.name: stage.cost(sizes) for stage in unbuilt}
         for name, cost in costs.items():
             self.executor.share(name, cost)
-        changed = [stage.name for stage in todo if reuse.would_replace(stage, self.snapshot)]
+        changed = [stage.name for stage in unbuilt if reuse.would_replace(stage, self.snapshot)]
         outdated = self.snapshot.manifest.dependents(changed)
         self.check_disk(costs, outdated | costs.keys())
         if lost := sorted(filter(self.snapshot.has, outdated - costs.keys())):
             self.reporter.note(f"Removed what was built on the old results: {', '.join(lost)}.")
         started = {}
-        for stage, fingerprint in todo.items():
+        for stage, fingerprint in unbuilt.items():
             needs, settings = [need.name for need in stage.needs], {**stage.settings, **stage.adjustable}
             started[stage.name] = Record(fingerprint, stage.version, needs, settings, claims=list(stage.arrays))
         self.adopt_format()
         self.writer.start(started, outdated)
-        self._clear_scratch(todo.values())
+        self._clear_scratch(unbuilt.values())
 
-    def _build(self, stage: Stage, todo: Mapping[Stage, str], sizes: Sizes) -> None:
+    def _build(self, stage: Stage, unbuilt: Mapping[Stage, str], sizes: Sizes) -> None:
         started, compiled = time.perf_counter(), self.reporter.compile_seconds
         cost = stage.cost(sizes)
         if not stage.needs:
             self.check_disk({stage.name: cost})
         share = self.executor.share(stage.name, cost)
         self.snapshot.cache.resize(share.cache_bytes)
-        context = self.writer.fence, f"{SCRATCH}/{todo[stage]}", self.executor, self.reporter, share
-        new_job = partial(Job, stage, self.snapshot, *context, partial(self._admit, todo))
+        context = self.writer.fence, f"{SCRATCH}/{unbuilt[stage]}", self.executor, self.reporter, share
+        new_job = partial(Job, stage, self.snapshot, *context, partial(self._admit, unbuilt))
         try:
             facts = stage.build(job := new_job())
         except LostPieceError:  # what it was made from may have been freed since, so only a fresh start is sure
@@ -191,10 +191,10 @@ class Pipeline:
             self.reporter.note(note)
         return {"seconds": 0.0 if reused else record.seconds, "reused": reused}
 
-    def _clear_scratch(self, todo: Iterable[str]) -> None:
+    def _clear_scratch(self, unbuilt: Iterable[str]) -> None:
         """Keep only the pieces of work that can still be resumed."""
         unfinished = (record.fingerprint for record in self.snapshot.stages.values() if not record.complete)
-        self.writer.clear_scratch({*todo, *unfinished})
+        self.writer.clear_scratch({*unbuilt, *unfinished})
 
     @contextmanager
     def nested(self, name: str) -> Iterator["Pipeline"]:
