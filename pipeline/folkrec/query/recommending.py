@@ -50,7 +50,7 @@ def recommend(
     item, tag
         What a new user likes, as ids or names. `item` may map each item to the tags that the user gave it.
     unknown
-        Whether an unknown id is an error, or gets the most posted items, marked ``source="fallback"``.
+        Whether an unknown id is an error, or gets the list for newcomers, marked ``source="fallback"``.
     why
         Adds ``why``: each signal's ``contribution`` to the score and its ``share``, with the user's own
         ``items`` and ``tags`` that count most in it.
