@@ -24,3 +24,10 @@ class Ranking(NamedTuple):
     def as_csr(self) -> Csr:
         found = self.indices >= 0
         return Csr(offsets(found.sum(axis=1)), self.indices[found], self.scores[found].astype(np.float32))
+
+
+def ndcg(hits: np.ndarray, wanted: np.ndarray, n: int) -> np.ndarray:
+    """Each user's nDCG@n. `hits` marks their list as (users, ranks), and `wanted` counts the items it should find."""
+    discounts = 1 / np.log2(np.arange(n) + 2)
+    gains = hits[:, :n] * discounts[: hits.shape[1]]
+    return gains.sum(axis=1) / np.cumsum(discounts)[np.minimum(wanted, n) - 1]

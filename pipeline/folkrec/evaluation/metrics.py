@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from folkrec.core.csr import Csr
+from folkrec.core.ranking import ndcg
 from folkrec.kernels.metrics import pair_similarities
 from folkrec.kernels.top import own_entries
 
@@ -20,14 +21,13 @@ LOWER_IS_BETTER = ("intra_similarity", "ranking_score")
 def accuracy(lists: np.ndarray, held: Csr, lengths: Sequence[int]) -> dict[str, Ratio]:
     """Precision, recall and nDCG at each length."""
     hits = own_entries(held, lists).astype(float)
-    discounts, wanted, one = 1 / np.log2(np.arange(max(lengths)) + 2), held.lengths(), np.ones(len(lists))
-    found, gains = np.cumsum(hits, axis=1), np.cumsum(hits * discounts[: hits.shape[1]], axis=1)
+    found, wanted, one = np.cumsum(hits, axis=1), held.lengths(), np.ones(len(lists))
     metrics = {}
     for n in lengths:
         last = min(n, hits.shape[1]) - 1
         metrics[f"precision@{n}"] = found[:, last] / n, one
         metrics[f"recall@{n}"] = found[:, last] / wanted, one
-        metrics[f"ndcg@{n}"] = gains[:, last] / np.cumsum(discounts)[np.minimum(wanted, n) - 1], one
+        metrics[f"ndcg@{n}"] = ndcg(hits, wanted, n), one
     return metrics
 
 

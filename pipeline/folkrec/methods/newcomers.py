@@ -10,6 +10,7 @@ import numpy as np
 
 from folkrec.core.csr import Csr
 from folkrec.core.indexing import falling_order
+from folkrec.core.ranking import ndcg
 from folkrec.core.sizes import Sizes
 from folkrec.core.text import counted
 from folkrec.kernels.top import own_entries
@@ -89,9 +90,8 @@ def _gains(tensor: Tensor, window: tuple[float, float]) -> Bulk:
 
 
 def _ndcg(items: np.ndarray, wanted: Csr) -> np.ndarray:
-    discounts = 1 / np.log2(np.arange(len(items)) + 2)
     hits = own_entries(wanted, np.tile(items, (wanted.n_rows, 1)))
-    return hits @ discounts / np.cumsum(discounts)[np.minimum(wanted.lengths(), len(items)) - 1]
+    return ndcg(hits, wanted.lengths(), len(items))
 
 
 def _ordered(tensor: Tensor, half_life: float) -> Bulk:
