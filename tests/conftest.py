@@ -5,7 +5,7 @@ import folkrec.api.running  # so that no module first imports a constant while i
 import pytest
 from folkrec.methods.registry import REGISTRY
 from hypothesis import HealthCheck, settings
-from support import SECRET
+from support import SECRET, triples
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -43,6 +43,23 @@ def store(generated):
     """Every method's lists for the generated data. Tests only read it."""
     folkrec.run(generated, generated.parent / "store", method=list(REGISTRY), set={"tensor.rank": 12}, quiet=True)
     return folkrec.open(generated.parent / "store")
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Ingest some content, paths or tables, and give back what was stored."""
+    stores = (tmp_path / f"store-{number}" for number in range(100))
+
+    def read(source, **options):
+        if isinstance(source, bytes) or (isinstance(source, str) and "://" not in source[:5] and source[:1] != "/"):
+            (tmp_path / "in.txt").write_bytes(source.encode() if isinstance(source, str) else source)
+            source = tmp_path / "in.txt"
+        read.store = next(stores)
+        read.result = folkrec.run(source, read.store, method="popular", quiet=True, **options)
+        read.notes = " ".join(read.result["notes"])
+        return triples(read.store)
+
+    return read
 
 
 @pytest.fixture

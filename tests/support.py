@@ -2,6 +2,7 @@
 
 import csv
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -19,6 +20,9 @@ from folkrec.runtime.progress import Reporter
 
 ROOT = Path(__file__).parent.parent
 INPUTS = ROOT / "tests/fixtures/inputs"
+GARDEN = INPUTS / "garden"
+with (GARDEN / "plain.csv").open() as _file:
+    GARDEN_ROWS = list(map(tuple, csv.reader(_file)))[1:]
 DATA = Path(os.environ.get("FOLKREC_DATA", ROOT.parent / "shared/data"))
 SECRET = "dummy-secret-key"
 COMMAND = [sys.executable, "-m", "folkrec"]
@@ -41,6 +45,11 @@ def run(folder, rows, name="store", **options):
 def command(*arguments, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
     return subprocess.run([*COMMAND, *map(str, arguments)], text=True, timeout=280, **options)
+
+
+def printed_answers(message):
+    """The words of each line of options that a question on the command line offers."""
+    return [shlex.split(line) for line in message.splitlines() if line.startswith("    --")]
 
 
 def wait_for(condition):

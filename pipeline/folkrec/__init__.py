@@ -7,7 +7,7 @@ looks up lists never loads Dask or the compiler.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from folkrec.core.errors import DamagedStoreError, FolkrecError, InputError
+from folkrec.core.errors import DamagedStoreError, FolkrecError, InputError, Question
 
 if TYPE_CHECKING:
     from folkrec.api.demonstration import demo
@@ -40,6 +40,7 @@ __all__ = [
     "DamagedStoreError",
     "FolkrecError",
     "InputError",
+    "Question",
     "Results",
     "demo",
     "evaluate",

@@ -89,7 +89,7 @@ def test_other_splits_train_without_times_and_say_so(rows):
 def test_without_different_times_there_is_no_split_by_time(rows):
     for source in (rows.drop(columns="timestamp"), rows.assign(timestamp=1_000_000_000)):
         assert evaluate(source, method="popular")["split"] == "posts"
-        with pytest.raises(InputError, match="--time-column"):
+        with pytest.raises(InputError, match="`time_column`"):
             evaluate(source, method="popular", split="time")
 
 

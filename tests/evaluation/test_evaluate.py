@@ -206,7 +206,10 @@ def test_choosing_never_sees_the_test_posts_and_writes_a_config(generated, tmp_p
 
 
 def test_the_report_stands_alone_and_keeps_names_as_text(generated, tmp_path):
-    lists, name = write(tmp_path / "lists.csv", [("user-1", "jazz-guide"), ("user-2", "x")], PAIRS), "<script>$\\bad$"
+    lists, name = (
+        write(tmp_path / "lists.csv", [(f"user-{k}", "x") for k in range(200)] + [("user-1", "jazz-guide")], PAIRS),
+        "<script>$\\bad$",
+    )
     options = {"sweep": {"diffusion.epsilon": [0.01, 1]}, "lists": {name: lists}, "plots": tmp_path / "plots"}
     for _ in range(2):  # earlier outputs are replaced without --force
         found = evaluate(generated, method=["diffusion", "probs"], report=tmp_path / "report.html", **options)
@@ -223,7 +226,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(generated, tmp_path):
         ({"sweep": {"diffusion.epsilon": [1]}}, "concerns none"),
         ({"sweep": {"tensor.rnak": [1]}}, "Did you mean tensor.rank"),
         ({"choose": "auc"}, "the metrics are"),
-        ({"test": "SELF", "repeats": 3}, "no --repeats"),
+        ({"test": "SELF", "repeats": 3}, "no `repeats`"),
         ({"report": "SELF", "force": True}, "is an input"),
     ],
 )

@@ -56,7 +56,7 @@ def test_an_edited_export_needs_force(tmp_path, saving):
     (draft := file if saving == "in place" else tmp_path / "draft").write_text(edited)
     draft.replace(file)
     for export in (lambda: store.export(file), lambda: run(tmp_path, ROWS, method="popular", export=file)):
-        with pytest.raises(InputError, match=r"changed since.*--force"):
+        with pytest.raises(InputError, match=r"changed since.*force=True"):
             export()
     assert file.read_text() == edited
     store.export(file, force=True, quiet=True)

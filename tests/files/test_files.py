@@ -7,25 +7,9 @@ import json
 import folkrec
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from folkrec import InputError
 from support import DATA, INPUTS, needs_real_data, random_rows, triples, write
-
-
-@pytest.fixture
-def read(tmp_path):
-    """Ingest some content or paths, and give back what was stored."""
-    stores = (tmp_path / f"store-{number}" for number in range(100))
-
-    def read(source, **options):
-        if isinstance(source, str | bytes):
-            (tmp_path / "in.txt").write_bytes(source.encode() if isinstance(source, str) else source)
-            source = tmp_path / "in.txt"
-        read.result = folkrec.run(source, store := next(stores), method="popular", quiet=True, **options)
-        return triples(store)
-
-    return read
 
 
 @pytest.fixture
@@ -44,9 +28,9 @@ def test_other_forms_give_the_same(read, clean, file):
 @pytest.mark.parametrize(
     ("file", "message", "option"),
     [
-        ("ask-tag-separator.csv", "--tag-separator", {"tag_separator": "|"}),
-        ("ask-encoding.csv", "line 9.*--encoding", {"encoding": "cp1252"}),
-        ("ask-columns.csv", "Mitglied.*Platte.*Stichwort.*--columns", {"columns": "Mitglied,Platte,Stichwort"}),
+        ("ask-tag-separator.csv", r"tag_separator='\|'", {"tag_separator": "|"}),
+        ("ask-encoding.csv", "line 9.*`encoding`", {"encoding": "cp1252"}),
+        ("ask-columns.csv", "columns='Mitglied,Platte,Stichwort'", {"columns": "Mitglied,Platte,Stichwort"}),
     ],
 )
 def test_an_ambiguous_file_names_its_option(read, clean, file, message, option):
@@ -61,7 +45,7 @@ def test_an_ambiguous_file_names_its_option(read, clean, file, message, option):
         ("bad-open-quote.csv", "line 3: a quote opens"),
         ("bad-short-row.csv", "line 3: expected 3 fields and found 1"),
         ("bad-no-user.csv", "line 3: the user is missing"),
-        ("bad-no-tag-column.csv", "no tag column.*--posts"),
+        ("bad-no-tag-column.csv", "no tag column.*`posts`"),
         ("bad-cut-off.csv.gz", "damaged"),
     ],
 )
@@ -98,23 +82,23 @@ def test_more_forms(read, content, options):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ("1::10::5::978300760\n1::11::3.5::978300761\n", {}, "ratings.*--posts"),
-        ("1\t10\n2\t11\n", {}, "no tag column.*--posts"),
-        ("a,x,rock\nb,y,pop\n", {}, "--columns"),
-        ("wer,was,wie\na,x,rock\nb,y,pop\n", {"columns": "1,2,3"}, "--header or --no-header"),
+        ("1::10::5::978300760\n1::11::3.5::978300761\n", {}, "(?s)ratings.*posts="),
+        ("1\t10\n2\t11\n", {}, "no tag column.*`posts`"),
+        ("a,x,rock\nb,y,pop\n", {}, "header=False, columns='1,2,3'"),
+        ("wer,was,wie\na,x,rock\nb,y,pop\n", {"columns": "1,2,3"}, "(?s)header=True.*header=False"),
         ("user,movie,book,tag\na,x,y,rock\n", {}, "'movie' and 'book'"),
         ("user,item,tag\na,x,hard, bop\n", {}, "line 2: expected 3 fields and found 4"),
         ('user,item,tag\na,x,"live" takes\n', {}, "line 2: text follows a closing quote"),
         ('user,item,tag,note\na,x,rock,"open\nb,y,pop,shut"\n', {}, "line 2: a quote opens"),
-        ("user,item,tag\na,x,rock\n".encode("utf-16"), {}, "--encoding"),
+        ("user,item,tag\na,x,rock\n".encode("utf-16"), {}, "`encoding`"),
         (f"user,item,tag\na,x,rock\nb,{'y' * 20_000},pop\n", {}, "line 3: the item is longer than the limit"),
         (f"user,item,tag\na,x,{'y' * (17 << 20)}", {}, "longer than the limit"),
         ('{"user":"a","item":"x","tag":"t"}\n{"user":"a","item":\n', {}, "line 2: this is not JSON"),
         ('{"user":"a","item":"x","tag":"t"}\n{"user":{},"item":"y"}\n', {}, "line 2: the user is neither"),
-        ('[{"user":"a","item":"x","tag":"t"}]', {}, "not JSON Lines"),
+        ('[{"user":"a","item":"x","tag":"t"}, {"us', {}, "is not JSON: .*premature"),
         ("user,item,tag\n", {}, "no rows"),
         ("", {}, "no rows"),
-        (b"PK\x03\x04rest", {}, "zip archive or a workbook"),
+        (b"PK\x03\x04rest", {}, "damaged"),
         (b"PAR1 and then nothing", {}, "damaged"),
         ("user,item,tag\na,x,rock\n", {"min_posts": 5}, "leaves no posts"),
     ],
@@ -166,17 +150,6 @@ def test_posts_merge_with_tagged_posts(read, tmp_path):
     assert read("user,item,tag\na,x,rock\n", posts=posts) == {("a", "x", "rock"), ("b", "x", "")}
 
 
-def test_folders_and_globs_skip_stores_and_exports(tmp_path, capsys):
-    write(tmp_path / "one.csv", [("a", "x", "rock")])
-    pq.write_table(pa.table({"user": ["b"], "item": ["y"], "tag": ["pop"]}), tmp_path / "two.parquet")
-    (tmp_path / "README.txt").write_text("Not data.")
-    for suffix in ("csv", "parquet", "jsonl"):
-        folkrec.run(tmp_path, tmp_path / "store", method="popular", export=tmp_path / f"lists.{suffix}")
-    assert f"Reading {tmp_path}/one.csv, {tmp_path}/two.parquet\n" in capsys.readouterr().err
-    again = folkrec.run(f"{tmp_path}/**/*.[cpj]*", tmp_path / "store", method="popular", quiet=True)
-    assert again["stages"]["tensor"]["reused"]
-
-
 @needs_real_data
 def test_public_files_work_as_downloaded(read):
     read(DATA / "lastfm/user_taggedartists.dat", posts=DATA / "lastfm/user_artists.dat")
@@ -195,7 +168,7 @@ def test_row_names_from_r_are_no_column(tmp_path):
 def test_integers_that_one_file_has_as_floats_are_refused(tmp_path, option):
     (tmp_path / "tags.csv").write_text("user,item,tag\n2,x,rock\n18,y,pop\n")
     (tmp_path / "pairs.csv").write_text("user,item\n2.0,y\n18.0,x\n")
-    with pytest.raises(InputError, match=r"users in .* are written like 7\.0"):
+    with pytest.raises(InputError, match=r"user.* '?\d+\.0"):
         folkrec.evaluate(tmp_path / "tags.csv", quiet=True, **{option: tmp_path / "pairs.csv"})
 
 

@@ -41,7 +41,7 @@ def test_the_lower_half_of_a_scale_is_not_liked(tmp_path, ratings, options, like
     assert counted == [str(len(ratings) - len(liked))] * ("rating_column" not in options)
 
 
-@pytest.mark.parametrize(("rating", "message"), [("good", r"line 3.*rating is no number"), (1500, "--liked-from")])
+@pytest.mark.parametrize(("rating", "message"), [("good", r"line 3.*rating is no number"), (1500, "`liked_from`")])
 def test_unclear_ratings_are_refused(tmp_path, rating, message):
     with pytest.raises(InputError, match=message):
         opened(write(tmp_path / "in.csv", [("a", "b", "c", 4), ("a", "d", "c", rating)], RATED), tmp_path / "s")

@@ -88,7 +88,7 @@ def test_typed_columns_and_published_layouts(tmp_path):
 
 def test_day_or_month_first_is_settled_by_the_whole_file_or_asked(tmp_path, small_blocks):
     march, april = MIDNIGHT - 40 * 86_400, MIDNIGHT - 10 * 86_400
-    with pytest.raises(InputError, match=r"03/04/2009.*--date-order"):
+    with pytest.raises(InputError, match=r"(?s)03/04/2009.*date_order='mdy'"):
         seconds_of(timed(tmp_path, "03/04/2009"), tmp_path / "asked")
     assert seconds_of(tmp_path / "in.csv", tmp_path / "dmy", date_order="dmy") == [april]
     assert seconds_of(tmp_path / "in.csv", tmp_path / "mdy", date_order="mdy") == [march]

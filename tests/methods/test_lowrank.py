@@ -145,7 +145,7 @@ def test_a_tag_used_two_thousand_times_leaves_scores_distinct(tmp_path):
 
 
 def test_a_search_that_would_take_too_long_is_refused(tmp_path):
-    with pytest.raises(folkrec.InputError, match=r"tensor\.search_limit.*--min-posts"):
+    with pytest.raises(folkrec.InputError, match=r"tensor\.search_limit.*`min_posts`"):
         run(tmp_path, random_rows(9), method="trpr", set={"tensor.reconstruct": "never", "tensor.search_limit": 100})
     assert run(tmp_path, random_rows(9), method="trpr", set={"tensor.reconstruct": "never"}).recommend("u000")
 

@@ -61,7 +61,7 @@ def test_an_unclear_name_lists_the_matches(named, text, message):
 
 
 def test_a_names_file_in_another_encoding_names_its_option(named, tmp_path):
-    with pytest.raises(InputError, match="--tag-names-encoding"):
+    with pytest.raises(InputError, match="`tag_names_encoding`"):
         run(tmp_path, ROWS, tag_names=tmp_path / "tags.dat")
     assert named.suggest_tags("ann", "3")[0]["tag_name"] in ("café", "rock")
 
@@ -148,7 +148,7 @@ def test_an_output_replaces_only_its_own_kind_and_never_an_input(tmp_path):
         with pytest.raises(InputError, match="is an input"):
             store.export(target, force=True)
     notes.write_text("mine")
-    with pytest.raises(InputError, match="--force"):
+    with pytest.raises(InputError, match="force=True"):
         store.export(notes)
     assert source.read_bytes() == before and notes.read_text() == "mine"
     assert store.export(notes, force=True, quiet=True) == store.export(notes, quiet=True)

@@ -96,7 +96,7 @@ def test_a_cluster_is_checked_before_the_work(source, tmp_path, monkeypatch):
         with pytest.raises(FolkrecError, match="no worker"):
             folkrec.run(source, tmp_path / "store", cluster=tmp_path / "cluster.toml")
         with worker(file), Client(scheduler_file=file) as client:
-            with pytest.raises(InputError, match="needs --out"):
+            with pytest.raises(InputError, match="needs `out`"):
                 folkrec.evaluate(source, cluster=client)
             with pytest.raises(InputError, match=r"cannot see the input /nowhere\.csv"):
                 cluster.Cluster(client).check_access([("/nowhere.csv", 1)], str(tmp_path), "scheduler.json")

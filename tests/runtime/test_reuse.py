@@ -56,7 +56,7 @@ def test_a_change_is_refused_by_name(go, tmp_path, change, message):
     go(method="trpr")
     before = folkrec.inspect(tmp_path / "store")
     source = write(tmp_path / "next.csv", random_rows(0 if change else 1))
-    with pytest.raises(InputError, match=f"{message}.*--force.*in place"):
+    with pytest.raises(InputError, match=f"{message}.*force=True.*in place"):
         go(source, method="trpr", **change)
     assert folkrec.inspect(tmp_path / "store") == before
 
@@ -127,7 +127,7 @@ def test_an_interrupted_stage_repeats_no_finished_task(go, tmp_path, monkeypatch
 
 
 def test_a_job_that_cannot_fit_is_refused_before_its_heavy_work(go, tmp_path, monkeypatch):
-    with pytest.raises(InputError, match=r"needs [\d.]+ MiB of memory.*Raise --memory"):
+    with pytest.raises(InputError, match=r"needs [\d.]+ MiB of memory.*Raise `memory`"):
         go(memory="300M")
     monkeypatch.setattr(Objects, "free_bytes", lambda _: 60_000)
     with pytest.raises(InputError, match=r"of disk, most of it for hooi/reconstruction.*reconstruct=never"):

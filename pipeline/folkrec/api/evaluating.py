@@ -3,22 +3,27 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, Unpack
 
 from folkrec.api.request import Options, Request, check
 from folkrec.core.arguments import PathLike, listed
 from folkrec.core.errors import InputError
-from folkrec.evaluation import exchange, sweeps
+from folkrec.core.text import MIB
+from folkrec.evaluation import exchange, foreign_lists, sweeps
 from folkrec.evaluation.designs import Design
 from folkrec.evaluation.experiment import Experiment
 from folkrec.evaluation.options import EvaluateOptions
-from folkrec.files import spellings
-from folkrec.files.columns import NO_COLUMN
-from folkrec.files.inputs import named_file
+from folkrec.files.frames import as_file
 from folkrec.files.outputs import Output
 from folkrec.files.tabular import format_of, write_table
+from folkrec.files.wanted import NO_COLUMN, PAIR
+from folkrec.runtime.budget import Cost
 from folkrec.runtime.pipeline import Pipeline
 from folkrec.tensor.dataset import Dataset
+from folkrec.tensor.ids import Ids
+from folkrec.tensor.log import Log
+from folkrec.tensor.matching import check_listed
 from folkrec.tensor.options import DataOptions
 from folkrec.tensor.stored import Tensor
 
@@ -36,7 +41,7 @@ def evaluate(
     ranking_score: bool | None = None,
     sweep: Mapping[str, Sequence[Any]] | None = None,
     choose: str | bool | None = None,
-    lists: Mapping[str, PathLike] | None = None,
+    lists: Mapping[str, Any] | None = None,
     save_config: PathLike | None = None,
     save_split: PathLike | None = None,
     per_user: PathLike | None = None,
@@ -78,13 +83,13 @@ def evaluate(
 
     unfiltered = request.settings.updated({"data.min_posts": 1}).of(DataOptions)
     pairs = {
-        name: Dataset({"posts": listed(given)}, _for_pairs(unfiltered), strict=False)
+        name: Dataset({"posts": listed(given)}, _for_pairs(unfiltered), owns_options=False)
         for name, given in (("test", test), ("validation", validation))
         if given is not None
     }
     foreign = {
-        name: exchange.open_lists(named_file(os.fspath(file)), unfiltered.encoding)
-        for name, file in (lists or {}).items()
+        name: foreign_lists.open_lists(as_file(source, f"the table of lists {name!r}"), unfiltered.encoding)
+        for name, source in (lists or {}).items()
     }
     single = bool("test" in pairs or foreign or save_split)
     if design.windows and not design.split and test is None:
@@ -95,22 +100,22 @@ def evaluate(
     for conflict, message in (
         (
             test is not None and (split is not None or design.split == "time"),
-            "--test replaces --split. Give one of them.",
+            "`--test` replaces `--split`. Give one of them.",
         ),
-        (design.windows and design.split != "time", "--windows goes with --split time."),
-        (design.repeats and design.split == "time", "A split by time has --windows, and no --repeats."),
+        (design.windows and design.split != "time", "`--windows` goes with `--split time`."),
+        (design.repeats and design.split == "time", "A split by time has `--windows`, and no `--repeats`."),
         (
             count > 1 and (test is not None or foreign),
-            "--test and --lists fix one split, so there are no --repeats or --windows.",
+            "`--test` and `--lists` fix one split, so there are no `--repeats` or `--windows`.",
         ),
-        (validation is not None and test is None, "--validation goes with --test. Random splits make their own."),
+        (validation is not None and test is None, "`--validation` goes with `--test`. Random splits make their own."),
         (
             len(groups) > 1 and (design.choose or foreign or save_split),
-            "A sweep over data settings changes the test posts, so it cannot choose, take --lists or save a split.",
+            "A sweep over data settings changes the test posts, so it cannot choose, take `--lists` or save a split.",
         ),
         (
             foreign.keys() & {name for v in variants for name in (v.label, v.method.name)},
-            "--lists needs a name that no method has.",
+            "`--lists` needs a name that no method has.",
         ),
     ):
         if conflict:
@@ -139,8 +144,8 @@ def evaluate(
             data = _ingested(
                 place, request.dataset_under(own[0].settings), bad_rows, keeps_log=design.split in (None, "time")
             )
-            sides = {"the input": data} | {f"--{name}": tensor for name, tensor in held.items()}
-            spellings.check({name: side.record.facts["spellings"] for name, side in sides.items()})
+            for name, tensor in held.items():
+                _check_pairs(f"`--{name}`", tensor, data, place)
             kind, folds = splitting.folds(place, data_options)
             experiment.run(place, own, folds)
         if design.sweep and not design.choose:
@@ -171,6 +176,17 @@ def _split_files(request: Request, folder: PathLike | None, repeats: int) -> lis
         return []
     folders = [os.fspath(folder), *(f"{os.fspath(folder)}/repeat-{number}" for number in range(2, repeats + 1))]
     return [[request.output(f"{own}/{name}", "split") for name in exchange.SPLIT_FILES] for own in folders]
+
+
+def _check_pairs(name: str, pairs: Tensor, data: Tensor, pipeline: Pipeline) -> None:
+    """All the users may be new, since a test of that is a fair one. All the items may not."""
+    ids = Log(data.snapshot) if data.record.facts.get("log") else data
+    tasks = [partial(_check_axis, name, axis, pairs, ids) for axis in PAIR]
+    pipeline.run("match ids", tasks, Cost(task={"the ids": 256 * (pairs.sizes.users + pairs.sizes.items) + 16 * MIB}))
+
+
+def _check_axis(name: str, axis: str, pairs: Ids, data: Ids) -> None:
+    check_listed(name, axis, pairs.id_array(axis).read().tolist(), data, must_match=axis == "item")
 
 
 def _for_pairs(options: DataOptions) -> DataOptions:

@@ -102,9 +102,13 @@ def generate(
     `times` adds a timestamp to the same rows.
     """
     if min(users, items, tags) < 1 or max(users, items, tags) >= 2**31 or seed < 0 or not 0 <= skew <= 2:
-        raise InputError("--users, --items and --tags run from 1 to 2³¹, --seed from 0, and --skew from 0 to 2.")
+        raise InputError(
+            "`--users`, `--items` and `--tags` run from 1 to 2³¹, `--seed` from 0, and `--skew` from 0 to 2."
+        )
     if not users <= assignments <= users * max(items // 2, 1):
-        raise InputError(f"--assignments must lie between {users:,} and {users * max(items // 2, 1):,} for this shape.")
+        raise InputError(
+            f"`--assignments` must lie between {users:,} and {users * max(items // 2, 1):,} for this shape."
+        )
     format_of(file)
     output = Output(file, "generated", force=force, replaceable=False)
     shape = Shape(users, items, tags, assignments, skew)

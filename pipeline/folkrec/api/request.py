@@ -11,6 +11,7 @@ from folkrec.core.errors import InputError
 from folkrec.core.lazy import lazy
 from folkrec.core.settings import Section, Settings, flatten, read_toml
 from folkrec.evaluation.options import EvaluateOptions
+from folkrec.files.frames import as_file
 from folkrec.files.inputs import InputFile, named_file
 from folkrec.files.marks import mark_of
 from folkrec.files.outputs import Output
@@ -49,10 +50,12 @@ class Options(TypedDict, total=False):
     tag_separator: str
     keep_tag_case: bool
     encoding: str
+    sheet: str
+    private_bookmarks: str
     bad_rows: PathLike
-    item_names: PathLike
+    item_names: Any
     item_names_encoding: str
-    tag_names: PathLike
+    tag_names: Any
     tag_names_encoding: str
     config: PathLike
     set: Mapping[str, Any]
@@ -89,10 +92,12 @@ class Request:
         self.dataset = self.dataset_under(self.settings)
         self.names = {
             axis: names.open_names(
-                axis, named_file(os.fspath(file)), given.get(f"{axis}_names_encoding", given.get("encoding", "utf-8"))
+                axis,
+                as_file(source, f"{axis}_names"),
+                given.get(f"{axis}_names_encoding", given.get("encoding", "utf-8")),
             )
             for axis in ("item", "tag")
-            if (file := given.get(f"{axis}_names"))
+            if (source := given.get(f"{axis}_names")) is not None
         }
         self._read = [*self.dataset.files, *(reader.file for reader in self.names.values())]
         if "config" in given and Path(given["config"]).is_file():
@@ -137,7 +142,7 @@ class Request:
         if out is None:
             cluster = self.given.get("cluster")
             if cluster is not None and not (isinstance(cluster, str) and cluster == "local"):
-                raise InputError("A cluster needs --out: a place that every worker can write to.")
+                raise InputError("A cluster needs `--out`: a place that every worker can write to.")
             with temporary_folder() as folder, self.pipeline(folder / "store") as pipeline:
                 yield pipeline
             return

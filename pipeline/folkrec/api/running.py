@@ -45,7 +45,7 @@ def run(
     """
     started = time.perf_counter()
     if out is None:
-        raise InputError("Say where the store goes with --out.")
+        raise InputError("Say where the store goes with `--out`.")
     request = Request(inputs, options)
     if export is not None:
         format_of(export)
@@ -95,7 +95,7 @@ def plan(inputs: Any = None, out: PathLike | None = None, **options: Unpack[Opti
                 at_once, memory = min(share.tasks_at_once, pipeline.executor.cores), share.peak_bytes
             except InputError as refusal:
                 at_once, memory = 1, int(cost.least_bytes)
-                problems.append(str(refusal))
+                problems += refusal.shell_lines()
             rows[name] = {
                 "memory_bytes": memory,
                 "disk_bytes": int(cost.stored_bytes),
@@ -107,7 +107,7 @@ def plan(inputs: Any = None, out: PathLike | None = None, **options: Unpack[Opti
             unbuilt = [stage.name for stage in stages if not reuse.is_current(stage, pipeline.snapshot)]
             pipeline.check_disk({name: costs[name] for name in unbuilt}, pipeline.snapshot.manifest.dependents(unbuilt))
         except InputError as refusal:
-            problems.append(str(refusal))
+            problems += refusal.shell_lines()
     return {
         "counts": sizes.counts(),
         "stages": rows,

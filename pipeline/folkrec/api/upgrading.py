@@ -47,7 +47,7 @@ def _adopt_format(pipeline: Pipeline) -> None:
     pipeline.adopt_format(unless_damaged=True)
     pipeline.mend_documents()
     objects = pipeline.writer.objects
-    for name in sorted(set(objects.names()) - pipeline.snapshot.manifest.groups() - {ROOT, COMMITS, SCRATCH}):
+    for name in sorted(set(objects.children()) - pipeline.snapshot.manifest.groups() - {ROOT, COMMITS, SCRATCH}):
         if commits.recovered(Objects(f"{objects.location}/{name}")) is not None:
             with pipeline.nested(name) as inner:
                 _adopt_format(inner)

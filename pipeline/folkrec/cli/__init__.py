@@ -31,7 +31,7 @@ def execute(arguments: Sequence[str] | None = None) -> int:
         result = getattr(folkrec, verb)(**options)
         _print(json.dumps(result, indent=2).splitlines() if as_json else getattr(display, verb)(result))
     except FolkrecError as error:
-        print(f"folkrec: {printable(str(error))}", file=sys.stderr)
+        print("folkrec:", "\n".join(map(printable, error.shell_lines())), file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt:
         resumes = verb == "upgrade" or (verb in _RESUMING and "out" in options)

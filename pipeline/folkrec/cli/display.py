@@ -201,6 +201,7 @@ def inspect(found: Found) -> Iterator[str]:
 
 def _contents(found: Found) -> Iterator[str]:
     stages = found["stages"]
+    yield from (line for account in found["read"] for line in account["in_words"])
     yield ""
     yield from _table(
         ("stage", "time"),

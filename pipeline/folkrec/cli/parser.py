@@ -17,7 +17,10 @@ class _Pairs(argparse.Action):
         if not equals:
             parser.error(f"{option} {text}: write it as {self.metavar}")
         parsed = [part.strip() for part in value.split(self.const)] if self.const else value
-        setattr(namespace, self.dest, getattr(namespace, self.dest, {}) | {key: parsed})
+        earlier = getattr(namespace, self.dest, {})
+        if self.dest == "lists" and key in earlier:
+            parser.error(f"{option} {text}: the name {key} is taken")
+        setattr(namespace, self.dest, earlier | {key: parsed})
 
 
 class _Version(argparse.Action):
@@ -105,13 +108,13 @@ def _evaluate(verb: Parser) -> None:
         help="later windows (default with times), 20%% of posts, or 77%% of untagged posts",
     )
     add("--windows", type=int, metavar="W", help="of 5%% of the posts each, for --split time (6)")
-    add("--test", metavar="FILE", help="test on these pairs instead")
+    add("--test", action="append", metavar="FILE", help="test on these pairs instead; repeatable")
     add("--repeats", type=int, metavar="R", help="random splits (2 for posts, 4 for untagged)")
     add("--at", metavar="N1,N2,…", help="list lengths to score beside -n (1,5,10,20)")
     add("--ranking-score", action=argparse.BooleanOptionalAction, help="by default only on small data")
     add("--sweep", action=_Pairs, const=",", metavar="KEY=V1,V2,…", help="try each value; several make a grid")
     add("--choose", nargs="?", const=True, metavar="METRIC", help="pick variants on validation posts (by ndcg@N)")
-    add("--validation", metavar="FILE", help="with --test: choose on these pairs")
+    add("--validation", action="append", metavar="FILE", help="with --test: choose on these pairs")
     add("--lists", action=_Pairs, metavar="NAME=FILE", help="score another tool's lists too; repeatable")
     add = verb.add_argument_group("outputs").add_argument
     add("--out", metavar="STORE", help="keep the splits and results here, to resume or extend them")
@@ -137,7 +140,9 @@ def _data(verb: Parser) -> None:
     add("--post-columns", metavar="USER,ITEM", help="the same for --posts and --test")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row holds names")
     add("--tag-separator", metavar="C", help="split each tag field at C; none keeps it whole")
-    add("--quotes", choices=("double", "backslash", "none"), help="how quotes are escaped, if at all")
+    add("--quotes", choices=("double", "backslash", "r", "none", "dump"), help="how quotes are escaped, if at all")
+    add("--sheet", metavar="NAME", help="of a workbook that has several")
+    add("--private-bookmarks", choices=("skip", "read"), help="whether other users may be recommended them")
     add("--keep-tag-case", action="store_true", help="tell Jazz from jazz")
     add("--encoding", metavar="E", help="of text files (utf-8)")
     add("--bad-rows", metavar="FILE.jsonl", help="set bad rows aside here instead of stopping")
@@ -170,7 +175,8 @@ def _filters(verb: Parser) -> None:
     add = verb.add_argument_group("filters").add_argument
     for kind, meaning in (("allow", "list only these"), ("deny", "never list these")):
         add(f"--{kind}", action="append", metavar="ITEM", help=f"{meaning}; repeatable")
-        add(f"--{kind}-file", metavar="FILE", help="the same, one item a line")
+        add(f"--{kind}-file", action="append", metavar="FILE", help="the same, as lines or a table; repeatable")
+    add("--item-column", metavar="NAME", help="of such a table, if it is not plain")
     add("--with-tag", action="append", metavar="TAG", help="list only items that carry this tag; repeatable")
 
 

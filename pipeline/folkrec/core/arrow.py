@@ -1,6 +1,6 @@
 """Arrow arrays from buffers. `pyarrow.array` and `pyarrow.scalar` would import pandas, which is slow to load."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,13 @@ def from_texts(texts: Iterable[str]) -> pa.Array:
     encoded = [text.encode() for text in texts]
     buffers = [None, pa.py_buffer(offsets(list(map(len, encoded)))), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers).cast(pa.string())
+
+
+def from_lists(lists: Sequence[Sequence[str] | None]) -> pa.Array:
+    bounds = offsets([len(own or ()) for own in lists]).astype(np.int32)
+    absent = from_numbers(np.array([own is None for own in lists], np.int8)).cast(pa.bool_())
+    elements = from_texts(text for own in lists for text in own or ())
+    return pa.ListArray.from_arrays(from_numbers(bounds), elements, mask=absent)
 
 
 def text(value: str) -> pa.Scalar:

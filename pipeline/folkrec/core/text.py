@@ -1,7 +1,7 @@
 """Sizes, times and users' own text, as people read and write them."""
 
 import re
-import unicodedata
+from collections.abc import Sequence
 
 from folkrec.core.errors import InputError
 
@@ -39,7 +39,5 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def normal(text: str, *, fold: bool = False) -> str:
-    """The form in which an id is kept: trimmed, NFC, and case-folded on request."""
-    text = unicodedata.normalize("NFC", text.strip())
-    return unicodedata.normalize("NFC", text.casefold()) if fold else text
+def listing(names: Sequence[str], most: int = 20) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -40,7 +40,7 @@ class Design:
                 return "time", folds
             if kind == "time":
                 raise InputError(
-                    "--split time needs posts with enough different times. Name their column with --time-column."
+                    "`--split time` needs posts with enough different times. Name their column with `--time-column`."
                 )
         kind = kind or "posts"
         if tensor.sizes.timed_posts:

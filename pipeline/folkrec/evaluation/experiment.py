@@ -48,7 +48,7 @@ class Experiment:
         self.lengths = sorted({self.n, *(self.options.at or (1, 5, 10, 20))})
         self.metrics = [*(f"{name}@{n}" for name in _BY_LENGTH for n in self.lengths), "ranking_score"]
         if self.options.choose not in (None, *self.metrics):
-            raise InputError(f"--choose {self.options.choose}: the metrics are {', '.join(self.metrics)}.")
+            raise InputError(f"`--choose {self.options.choose}`: the metrics are {', '.join(self.metrics)}.")
 
     def run(self, pipeline: Pipeline, variants: Sequence[Variant], folds: Sequence[Fold]) -> None:
         """Score the variants on every fold of the data in the pipeline's store."""
@@ -103,7 +103,7 @@ class Experiment:
 
     def summary(self) -> dict[str, Any]:
         if not any(result.weight(self.metrics[0]) for results in self.results.values() for result in results):
-            raise InputError("No user in the windows has an earlier post. Use --split posts.")
+            raise InputError("No user in the windows has an earlier post. Use `--split posts`.")
         means: dict[str, dict[str, Any]] = {}
         intervals: dict[str, dict[str, Any]] = {}
         for label, results in self.results.items():

@@ -40,7 +40,9 @@ def variants(methods: Sequence[type[Method]], settings: Settings, sweep: Mapping
             if len(found) > MAX_VARIANTS:
                 raise InputError(f"The sweep has more than {MAX_VARIANTS:,} variants, which is the limit.")
     if unused:
-        raise InputError(f"--sweep {min(unused)} concerns none of the methods. Add the one that it does with --method.")
+        raise InputError(
+            f"`--sweep {min(unused)}` concerns none of the methods. Add the one that it does with `--method`."
+        )
     return list({variant.label: variant for variant in found}.values())
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from folkrec.evaluation import exchange, scoring
+from folkrec.evaluation import foreign_lists, scoring
 from folkrec.evaluation.comparison import Result
 from folkrec.evaluation.scoring import Listed
 from folkrec.evaluation.sides import heldout_stage, training_stage
@@ -76,7 +76,7 @@ class Trial:
         return self._result(result)
 
     def score_file(self, reader: Reader) -> Result:
-        source = partial(exchange.foreign_lists, reader, self.split, max(self.lengths))
+        source = partial(foreign_lists.listed_in, reader, self.split, max(self.lengths))
         key = fingerprints([reader.file], self.pipeline)[0][:24]
         reading = Cost(task={"the file of lists, parsed": 8 * reader.plain_bytes()})
         return self._result(

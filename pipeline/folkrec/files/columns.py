@@ -1,139 +1,214 @@
-"""Which column holds what."""
+"""Which column plays which role: the one plausible reading of a file's head, or else a question."""
 
-import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from itertools import combinations, product
+from typing import Any
 
 from folkrec.core.errors import InputError
+from folkrec.core.text import listing
+from folkrec.files import vocabulary
+from folkrec.files.head import Head, Look
+from folkrec.files.vocabulary import DATE_PARTS
+from folkrec.files.wanted import NO_COLUMN, Wanted
 
-_KINDS = {
-    "user": "user uid member account customer owner author profile",
-    "item": "item iid resource movie artist bookmark url link uri document doc product book article "
-    "paper track song album photo image video content object publication",
-    "tag": "tag tid keyword label hashtag",
-}
-
-
-def _spellings(kind: str) -> list[set[str]]:
-    """A column's usual names, in groups from the surest to the least sure."""
-    first, *others = _KINDS[kind].split()
-    endings = ["id", "", "s", "ids", "list"] if kind == "tag" else ["id", ""]
-    loose = {word + ending for word in (first, *others) for ending in ("name", "names", "value", "text", "key")}
-    by_first = [{first + ending} for ending in endings]
-    return [*by_first, *({word + ending for word in others} for ending in endings), loose]
+Answer = dict[str, Any]  # options that settle a question
+_MOST_ANSWERS = 6  # every order of three columns
+_MOST_RIVALS = 12  # for one role, in the search for those
+_ROWS_OF_A_COUNTER = 20  # fewer users than this may well have one row each, in order
+_FEWEST_TAGS = 4  # a column with fewer values, each used several times, holds verdicts such as "clicked"
+_SILENT = (Look.BLANK, Look.TIMES)  # of columns that are no rivals for a role
+_NO_IDS = (Look.RATINGS, Look.TRUTHS, Look.TIMES)
 
 
-_NAMES = {kind: _spellings(kind) for kind in _KINDS}
-_NAMES["id"] = [{"id"}, *_NAMES["item"], *_NAMES["tag"][:1]]
-_NAMES["name"] = [{"name"}, {"title"}, {"value"}, _NAMES["item"][-1] | _NAMES["tag"][-1], {"tag", "label"}]
-_NAMES["rank"] = [{"rank", "position"}]
-_NAMES["score"] = [{"score", "prediction"}]
-_KNOWN = {name for groups in _NAMES.values() for group in groups for name in group}
-
-
-# The columns that a file may have beside the wanted ones. A weight is taken only when it is named.
-_EXTRA_NAMES = {
-    "time": [
-        {"timestamp", "unixtimestamp", "unixtime", "timestampms", "epoch", "datetime", "ts"},
-        {"createdat", "created", "taggedat", "postedat", "addedat", "ratedat", "eventtime", "createdutc", "adddate"},
-        {"date", "createdon", "dateadded", "creationdate"},
-        {"time"},
-    ],
-    "rating": [{"rating", "stars"}],
-    "weight": [],
-}
-DATE_PARTS = ("day", "month", "year")
-NO_COLUMN = "none"
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
-
-
-def is_usual_name(name: str) -> bool:
-    return _plain(name) in _KNOWN
-
-
-def is_plural(name: str) -> bool:
-    return _plain(name).endswith(("s", "list"))
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """The columns to take from a file, what the user said about them, and the options to name in a message."""
-
-    roles: tuple[str, ...]
-    given: tuple[str, ...] | None = None
-    option: str = "--columns"
-    encoding: str = "utf-8"
-    encoding_option: str = "--encoding"
-    header: bool | None = None
-    quotes: str | None = None
-    extras: Mapping[str, str | None] = field(
-        default_factory=dict
-    )  # "time", "rating", "weight": a name, if one is given
-    date_order: str | None = None
-    only_seen: bool = False  # its pairs are no posts
-
-    @property
-    def positions(self) -> list[int] | None:
-        """The columns, if all were given by position."""
-        if self.given and all(name.isdecimal() and int(name) > 0 for name in self.given):
-            return [int(name) - 1 for name in self.given]
-        return None
-
-    def candidates(self, header: Sequence[str]) -> list[list[int]]:
-        """For each role, the columns that fit it best. A file that lacks the given names is read by the usual ones."""
-        plain = [_plain(name) for name in header]
-        if self.given:
-            found = [_called(given, header) for given in self.given]
-            if any(found):
-                return found
-        by_group = ([[k for k, name in enumerate(plain) if name in group] for group in _NAMES[r]] for r in self.roles)
-        return [next(filter(None, groups), []) for groups in by_group]
-
-    def find(self, header: Sequence[str], file: str) -> list[int]:
-        """The column of each role."""
-        found = self.candidates(header)
-        usage = f"{self.option} {','.join(self.roles).upper()}"
-        shown = ", ".join(repr(name.strip()[:40]) for name in header[:20])
-        for number, (role, columns) in enumerate(zip(self.roles, found, strict=True)):
-            if len(columns) > 1:
-                rivals = " and ".join(repr(header[k]) for k in columns)
-                raise InputError(f"{file}: {rivals} could each be the {role} column. Choose with {usage}.")
-            if not columns:
-                name = f" {self.given[number]!r}" if self.given else ""
-                pairs = " If it lists posts without tags, give it with --posts." if role == "tag" else ""
-                remedy = f"Name the columns with {usage}, or give their positions from 1." if self.option else ""
-                raise InputError(f"{file} has no {role} column{name}. Its columns are {shown}.{pairs} {remedy}".strip())
-        chosen = [columns[0] for columns in found]
-        if len(set(chosen)) < len(chosen):
-            raise InputError(f"{file}: one column cannot play two parts. Its columns are {shown}; see {usage}.")
+def columns_of(head: Head, wanted: Wanted) -> list[int]:
+    """The column of each role."""
+    found = wanted.candidates(head.names) if head.has_header or wanted.given else _in_order(head, wanted)
+    doubt = _doubt_of_names(head, wanted, found)
+    chosen = [columns[0] for columns in found if columns]
+    if not doubt and not wanted.named_in(head.names):
+        doubt = _doubt_of_values(head, wanted, chosen) if head.has_header else _doubt_of_order(head, wanted)
+    if not doubt:
         return chosen
+    if not wanted.option:
+        raise InputError(f"{doubt} Give it a header that names the {' and the '.join(wanted.roles)} column.")
+    raise head.question(doubt, answers(head, wanted))
 
-    def find_extras(self, header: Sequence[str], taken: Collection[int], file: str) -> dict[str, int]:
-        """The column of each extra that the file has. A time may come as three, the `DATE_PARTS`."""
-        free = {k: _plain(name) for k, name in enumerate(header) if k not in taken}
-        found = {}
-        for role, given in self.extras.items():
-            groups = ([k for k, name in free.items() if name in group] for group in _EXTRA_NAMES[role])
-            columns = [k for k in _called(given, header) if k in free] if given else next(filter(None, groups), [])
-            if len(columns) > 1:
-                rivals = " and ".join(repr(header[k]) for k in columns)
-                remedy = f"Choose with --{role}-column NAME, or {NO_COLUMN}."
-                raise InputError(f"{file}: {rivals} could each be the {role} column. {remedy}")
-            if columns:
-                found[role] = columns[0]
-        parts = {name.removeprefix("date"): k for k, name in free.items()}  # HetRec has day, or date_day
-        if self.extras.get("time", "") is None and "time" not in found and parts.keys() >= set(DATE_PARTS):
-            found |= {part: parts[part] for part in DATE_PARTS}
+
+def _in_order(head: Head, wanted: Wanted) -> list[list[int]]:
+    return [[k] if k < head.width else [] for k in range(len(wanted.roles))]
+
+
+def _doubt_of_names(head: Head, wanted: Wanted, found: Sequence[Sequence[int]]) -> str | None:
+    names = listing([repr(name.strip()[:40]) for name in head.names])
+    has = f"Its columns are {names}." if head.has_header else f"It has {head.width} columns and no header."
+    for number, (role, columns) in enumerate(zip(wanted.roles, found, strict=True)):
+        if len(columns) > 1:
+            return f"{head.file}: {_both(head, columns)} could each be the {role} column."
+        if not columns:
+            name = f" {wanted.given[number]!r}" if wanted.given else ""
+            pairs = " If it lists posts without tags, it belongs in `--posts`." if role == "tag" else ""
+            return f"{head.file} has no {role} column{name}. {has}{pairs}"
+    if len({columns[0] for columns in found}) < len(found):
+        return f"{head.file}: one column cannot play two parts. {has}"
+    return None
+
+
+def _both(head: Head, columns: Sequence[int]) -> str:
+    return " and ".join(repr(head.label(k)) for k in columns)
+
+
+def _doubt_of_values(head: Head, wanted: Wanted, chosen: Sequence[int]) -> str | None:
+    """Why columns that have usual names may still be the wrong ones."""
+    by_role = dict(zip(wanted.roles, chosen, strict=True))
+    for role, k in by_role.items():
+        if role == "tag" and (key := _text_beside_key(head, k)) is not None:
+            return f"{head.file}: {_both(head, [k, key])} could each be the tag column."
+        if not wanted.option or not vocabulary.is_weak(head.names[k], role):
+            continue
+        if role == "tag" and _are_verdicts(head, k):
+            return f"{head.file}: {head.label(k)!r} seems to hold verdicts, and not tags."
+        if role == "user" and head.repeats(by_role["item"]) and head.determines(by_role["item"], k):
+            return f"{head.file}: each item has a single {head.label(k)!r}, who may be its maker and not its user."
+        has_id = vocabulary.plain(head.names[k]).endswith("id")
+        if not (has_id and role == "item") and (rivals := _unexplained(head, wanted)):
+            return f"{head.file}: {_both(head, [k, rivals[0]])} could each be the {role} column."
+    return None
+
+
+def _text_beside_key(head: Head, k: int) -> int | None:
+    """The column of tags as text, if column `k` numbers the assignments and not the tags."""
+    names = vocabulary.named_for("tag", head.names)
+    siblings = (other for other, name in names.items() if other != k and name.word == names[k].word)
+    return next((other for other in siblings if not head.determines(other, k) and not head.repeats(k)), None)
+
+
+def _are_verdicts(head: Head, k: int) -> bool:
+    values = head.column(k)
+    few = len(set(values)) < _FEWEST_TAGS <= len(values)
+    return few or head.look(k) in (Look.RATINGS, Look.TRUTHS)
+
+
+def _doubt_of_order(head: Head, wanted: Wanted) -> str | None:
+    """Why a file without a header may not have its roles first, and in their usual order."""
+    count, start = len(wanted.roles), f"{head.file} has no header, and"
+    if wanted.roles[0] == "id":
+        return None
+    for k, role in enumerate(wanted.roles):
+        if head.look(k) is Look.TIMES or (role == "tag" and head.look(k) in (Look.RATINGS, Look.TRUTHS)):
+            return f"{start} its column {k + 1} looks like {head.look(k).name.lower()}."
+    further = [k for k in range(count, head.width) if head.look(k) not in _SILENT and not head.names[k]]
+    if head.numbers_rows(0) and (further or (count == 3 and len(head.column(0)) >= _ROWS_OF_A_COUNTER)):
+        return f"{start} its first column seems to number the rows."
+    if further and (count != 2 or head.look(1) is Look.RATINGS):
+        return f"{start} more columns than are needed."
+    if _takes_ratings(wanted) and (rated := [k for k in further if head.look(k) is Look.RATINGS]):
+        return f"{start} its column {rated[0] + 1} may hold ratings."
+    return None
+
+
+def _takes_ratings(wanted: Wanted) -> bool:
+    """Whether it is a file of posts, of whose ratings and weights the user has said nothing."""
+    is_open = wanted.extras.get("rating", "") is None and "weight" not in wanted.extras
+    return is_open and wanted.owns_options and "tag" not in wanted.roles
+
+
+def _unexplained(head: Head, wanted: Wanted) -> list[int]:
+    """The columns that could hold ids, and whose names claim no role."""
+    claimed = {k for role in wanted.roles for k in vocabulary.named_for(role, head.names)}
+    claimed |= {k for role in ("time", "rating") for k in vocabulary.fitting(role, head.names)}
+    claimed |= {k for name in wanted.extras.values() if name for k in vocabulary.called(name, head.names)}
+    claimed |= {k for k, name in enumerate(head.names) if vocabulary.plain(name).startswith(("date", *DATE_PARTS))}
+    return [k for k in range(head.width) if k not in claimed and head.look(k) not in _SILENT]
+
+
+def answers(head: Head, wanted: Wanted) -> list[Answer]:
+    """The options for each plausible choice of columns, the likeliest first."""
+    if len(wanted.roles) == 1:
+        return [{str(wanted.option): _addressed(head, [k])} for k in range(head.width)]
+    spare = _unexplained(head, wanted)
+    if not head.has_header and len(spare) < len(wanted.roles):
+        spare = list(range(head.width))
+    named = [_named_pool(head, wanted, role) for role in wanted.roles]
+    is_open = [
+        all(vocabulary.is_weak(head.names[k], role) for k in own) for role, own in zip(wanted.roles, named, strict=True)
+    ]
+    pools = [(own + spare * opened)[:_MOST_RIVALS] for own, opened in zip(named, is_open, strict=True)]
+    choices = [columns for columns in product(*pools) if len(set(columns)) == len(columns)]
+    choices = [columns for columns in choices if not any(map(head.has_gaps, columns[:2]))] or choices
+    choices.sort(key=lambda columns: _oddness(head, wanted, columns))
+    found = [answer for columns in choices[:_MOST_ANSWERS] for answer in _choosing(head, wanted, columns)]
+    if "tag" not in wanted.roles or not is_open[-1] or head.from_table:
         return found
+    as_posts = {"posts": head.file}
+    if not choices or head.look(choices[0][-1]) in _NO_IDS:
+        return [as_posts, *found]
+    is_named = all(len(own) == 1 for own in named[:2])
+    return [*found, as_posts if is_named else as_posts | {"post_columns": _addressed(head, choices[0][:2])}]
 
 
-def _called(given: str, header: Sequence[str]) -> list[int]:
-    """The columns with this name, or else with a name like it, or else at this position."""
-    return (
-        [k for k, name in enumerate(header) if name.strip() == given]
-        or [k for k, name in enumerate(header) if _plain(name) and _plain(name) == _plain(given)]
-        or ([int(given) - 1] if given.isdecimal() and 0 < int(given) <= len(header) else [])
+def _named_pool(head: Head, wanted: Wanted, role: str) -> list[int]:
+    given = (wanted.named_in(head.names) or [[]] * len(wanted.roles))[wanted.roles.index(role)]
+    usual = list(vocabulary.named_for(role, head.names)) if role == "tag" else vocabulary.fitting(role, head.names)
+    return given or usual
+
+
+def _oddness(head: Head, wanted: Wanted, columns: Sequence[int]) -> tuple[int, int]:
+    """How many columns do not look their part, and how far they are from the usual order."""
+    misfits = sum(head.look(k) in _NO_IDS or (head.numbers_rows(k) and not head.names[k] and k == 0) for k in columns)
+    misfits += sum(vocabulary.plain(head.names[k]) == "id" and head.numbers_rows(k) for k in columns)
+    if "tag" in wanted.roles:
+        misfits += head.look(columns[-1]) is not Look.TEXT and any(head.look(k) is Look.TEXT for k in columns)
+    return misfits, sum(earlier > later for earlier, later in combinations(columns, 2))
+
+
+def _choosing(head: Head, wanted: Wanted, columns: Sequence[int]) -> Iterator[Answer]:
+    answer = {str(wanted.option): _addressed(head, columns)}
+    if not head.has_header and _takes_ratings(wanted):
+        for k in range(head.width):
+            if k not in columns and not head.names[k] and head.look(k) is Look.RATINGS:
+                yield answer | {"rating_column": str(k + 1)}
+    yield answer
+
+
+def _addressed(head: Head, columns: Sequence[int]) -> str:
+    """As an option's value: by name, unless one would not find its column."""
+    names = [head.names[k].strip() for k in columns]
+    by_name = head.has_header and all(
+        name and name.isprintable() and "," not in name and vocabulary.called(name, head.names) == [k]
+        for name, k in zip(names, columns, strict=True)
     )
+    return ",".join(names if by_name else (str(k + 1) for k in columns))
+
+
+def extras_in(head: Head, wanted: Wanted, taken: Sequence[int]) -> dict[str, int]:
+    """The column of each extra that the file has. A time may come as three, the `DATE_PARTS`."""
+    found: dict[str, int] = {}
+    for role, given in wanted.extras.items():
+        used = {*taken, *found.values()}
+        free = ["" if k in used else name for k, name in enumerate(head.names)]
+        columns = vocabulary.called(given, head.names) if given else vocabulary.fitting(role, free)
+        if role == "time" and not given and not columns and not head.has_header:
+            columns = [k for k in range(head.width) if k not in used and head.look(k) is Look.TIMES]
+        columns = [k for k in columns if k not in used]
+        if len(columns) > 1:
+            doubt = f"{head.file}: {_both(head, columns)} could each be the {role} column."
+            raise head.question(doubt, _extra_answers(head, wanted, role, columns))
+        if columns:
+            found[role] = columns[0]
+    free_names = {vocabulary.plain(name): k for k, name in enumerate(head.names) if k not in taken}
+    parts = {name.removeprefix("date"): k for name, k in free_names.items()}  # HetRec has day, or date_day
+    if wanted.extras.get("time", "") is None and "time" not in found and parts.keys() >= set(DATE_PARTS):
+        found |= {part: parts[part] for part in DATE_PARTS}
+    if _takes_ratings(wanted) and "rating" not in found:
+        verdicts = [k for k in vocabulary.fitting("verdict", head.names) if k not in taken]
+        if verdicts := [
+            k for k in verdicts if head.look(k) in (Look.RATINGS, Look.TRUTHS) and len(set(head.column(k))) > 1
+        ]:
+            doubt = f"{head.file}: {head.label(verdicts[0])!r} may say that some of these posts were not liked."
+            raise head.question(doubt, _extra_answers(head, wanted, "rating", verdicts))
+    return found
+
+
+def _extra_answers(head: Head, wanted: Wanted, role: str, columns: Sequence[int]) -> list[Answer]:
+    names = [*(_addressed(head, [k]) for k in columns), NO_COLUMN]
+    return [{f"{role}_column": name} for name in names] if wanted.takes_data_options else []

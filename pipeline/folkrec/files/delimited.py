@@ -1,26 +1,219 @@
 """Delimited text.
 
-Arrow parses a chunk whose rows are all regular. It forgives faults that lose rows, though, and cannot say on
-which line one lies, so any other chunk goes row by row through the standard library's strict parser.
+Arrow parses the regular lines. It forgives faults that lose rows, though, and cannot say on which line one lies, so
+every other line goes through the standard library's strict parser.
 """
 
 import copy
 import csv
-import io
-import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, count
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from folkrec.core import arrow
 from folkrec.files import dialect
-from folkrec.files.columns import Wanted
-from folkrec.files.inputs import InputFile
-from folkrec.files.reader import MAX_LINE_BYTES, TOO_LONG, Batch, LineReader, Problem, as_text
+from folkrec.files.batch import Batch, Doubts, Problem
+from folkrec.files.grammar import BLOCK_BYTES, WITHOUT_ESCAPES, Grammar
+from folkrec.files.head import Head
+from folkrec.files.layout import layout_of
+from folkrec.files.text import TOO_LONG, LineReader, TextFile, as_lines, line_bounds
+from folkrec.files.wanted import Wanted
 
 _OPEN_QUOTE = "a quote opens and is not closed on this line"
+_MOST_SWALLOWED = 50  # whole rows in a quoted field, before its quote is taken for a stray one
+
+
+class _Lines:
+    """A chunk's lines and, as far as a row reaches into them, those after it."""
+
+    def __init__(self, chunk: bytes, more: Iterator[bytes]) -> None:
+        self._chunk, self._bounds, self._more = chunk, line_bounds(chunk), more
+        self.own = len(self._bounds) - 1
+        self.later: list[str] = []
+
+    def __len__(self) -> int:
+        return self.own + len(self.later)
+
+    def get(self, number: int) -> str:
+        """Blank past the file's end."""
+        if number < self.own:
+            return self._chunk[self._bounds[number] : self._bounds[number + 1]].decode()
+        if number == len(self) and (line := next(self._more, None)):
+            self.later.append(line.decode(errors="replace").replace("\r\n", "\n"))
+        return self.later[number - self.own] if number < len(self) else ""
+
+    def later_numbers(self) -> Iterator[int]:
+        """Also of those that are fetched meanwhile."""
+        return (self.own + k for k, _ in enumerate(self.later))
+
+
+class Delimited(LineReader):
+    def __init__(
+        self, text: TextFile, wanted: Wanted, start: str, separators: Sequence[str] = dialect.SEPARATORS
+    ) -> None:
+        super().__init__(text, wanted)
+        self.dialect = dialect.settle(start, wanted, self.file.name, separators)
+        self.layout = layout_of(self.dialect.head(start, self.file.name), wanted)
+        self.first_line, self.repeats_header = self.dialect.skip + 1, self.dialect.has_header
+
+    def head(self) -> Head:
+        return self.dialect.head(self.text.start(), self.file.name)
+
+    def manner(self) -> str | None:
+        return {
+            "backslash": "quotes escaped by a backslash",
+            "r": "quotes escaped by a backslash",
+            "dump": "a database's escapes",
+            "none": "quotes as plain text" if self.dialect.grammar.separator in "\t|" else None,
+        }.get(self.dialect.grammar.quoting)
+
+    def fallback(self, doubts: Doubts) -> "Delimited | None":
+        other, grammar, rivals = copy.copy(self), self.dialect.grammar, self.dialect.rivals
+        if doubts.overran:
+            other.streamed = True
+        elif doubts.spoil_rows:
+            other.dialect = self.dialect._replace(grammar=grammar._replace(quoting=WITHOUT_ESCAPES[grammar.quoting]))
+        elif doubts.quotings:
+            untried = [quoting for quoting in rivals if quoting != doubts.quotings[0]]
+            other.dialect = self.dialect._replace(grammar=grammar._replace(quoting=doubts.quotings[0]), rivals=untried)
+        else:
+            return None
+        return other
+
+    def parse(self, chunk: bytes, more: Iterator[bytes]) -> Batch:
+        batch = self._parse_whole(chunk) or self._parse_by_line(chunk, more)
+        if self.dialect.grammar.quoting in WITHOUT_ESCAPES and b"\\" in chunk:
+            self._unescape(batch)
+        return batch
+
+    def _parse_whole(self, chunk: bytes) -> Batch | None:
+        """None unless every line is regular."""
+        standard = self.dialect.grammar.standard(chunk)
+        if not self.dialect.grammar.are_quotes_regular(standard):
+            return None
+        try:
+            columns = self._columns(standard, quoted=b'"' in standard)
+        except pa.ArrowInvalid:
+            return None
+        if pc.min(pc.binary_length(columns[0])).as_py() == 0 or pc.any(pc.ascii_is_space(columns[0])).as_py():
+            return None  # perhaps a blank row
+        return Batch(columns, len(columns[0]))
+
+    def _columns(self, standard: bytes | pa.Buffer, *, quoted: bool = True) -> list[pa.ChunkedArray]:
+        grammar = self.dialect.grammar
+        names = [str(k) for k in range(len(self.dialect.names))]
+        taken = [names[k] for k in self.layout.taken]
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(standard),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=BLOCK_BYTES),
+            pyarrow.csv.ParseOptions(
+                delimiter=grammar.delimiter, quote_char=quoted and grammar.has_quotes and '"', ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(taken, pa.string()),
+                include_columns=taken,
+                check_utf8=False,
+                null_values=list(grammar.nulls),
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+        return [column.fill_null(arrow.text("")) if column.null_count else column for column in table.columns]
+
+    def _parse_by_line(self, chunk: bytes, more: Iterator[bytes]) -> Batch:
+        if b"\r" in chunk:
+            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        standard = self.dialect.grammar.standard(chunk)
+        regular = self.dialect.grammar.regular(standard, len(self.dialect.names))
+        lines = _Lines(chunk, more)
+        batch = self._odd_rows(lines, regular)
+        if regular.any():
+            kept = as_lines(standard).filter(arrow.from_numbers(regular.view(np.int8)).cast(pa.bool_()))
+            _, bounds, content = kept.buffers()
+            columns = self._columns(content[: np.frombuffer(bounds, np.int32)[len(kept)]])
+            batch = Batch.joined([Batch(columns, lines.own, np.flatnonzero(regular)), batch], [0, 0], len(lines))
+        batch.doubts = Doubts(overran=bool(lines.later), quotings=self._better_quotings(chunk, batch.problems))
+        return batch
+
+    def _odd_rows(self, lines: _Lines, regular: np.ndarray) -> Batch:
+        """Those that start on a line that is not `regular`. The lines that they go on to cease to be."""
+        rows, row_lines, problems = [], [], []
+        grammars, taken, stop = self.dialect.grammar.in_turn(), self.layout.taken, 0
+        for start in chain(np.flatnonzero(~regular).tolist(), lines.later_numbers()):
+            if start < stop:
+                continue
+            for grammar in grammars:
+                cells, used, cause = self._row(grammar, lines, regular, start)
+                if not cause:
+                    break
+            if cause:
+                problems.append(Problem(start, cause, used[0].rstrip("\n")))
+                continue
+            stop = start + len(used)
+            regular[start:stop] = False
+            if any(map(str.strip, cells)):
+                rows.append([cells[k] for k in taken])
+                row_lines.append(start)
+        return self.batch(rows, row_lines, problems, len(lines))
+
+    def _row(
+        self, grammar: Grammar, lines: _Lines, regular: np.ndarray, start: int
+    ) -> tuple[list[str], list[str], str | None]:
+        """The fields of the row at `start`, the lines that it takes, and any cause for which it is bad."""
+        used: list[str] = []
+        try:
+            cells = grammar.record(_feed(lines, regular, start, used))
+        except csv.Error as error:
+            return [], used, _cause_of(error) if len(used) == 1 else _OPEN_QUOTE
+        return cells, used, self._fault(cells, used)
+
+    def _fault(self, cells: list[str], lines: list[str]) -> str | None:
+        """Why a parsed row cannot be trusted."""
+        names, width = self.dialect.names, len(self.dialect.names)
+        if len(lines) > 1:
+            # Two stray quotes make one row of several, each of which has all its separators.
+            whole = [line.count(self.dialect.grammar.separator) >= width - 1 for line in lines if line.strip()]
+            is_used = any("\n" in cells[k] for k in self.layout.taken if k < len(cells))
+            if all(whole) or (is_used and sum(whole) > 1):
+                return _OPEN_QUOTE
+        if len(cells) != width and any(map(str.strip, cells)):
+            named = [k for k, name in enumerate(names) if name] if self.dialect.has_header else [width - 1]
+            if len(cells) <= max(self.layout.taken + named) or any(map(str.strip, cells[width:])):
+                return f"expected {width} fields and found {len(cells)}"
+        return None
+
+    def _better_quotings(self, chunk: bytes, problems: Sequence[Problem]) -> list[str]:
+        """The rivals under which one of these bad rows may be sound."""
+        rows = [problem.text for problem in problems if '"' in problem.text]
+        separators = len(self.dialect.names) - 1
+        may_help = {
+            "double": any('""' in row for row in rows),
+            "backslash": bool(rows) and b'\\"' in chunk,
+            "none": any(row.count(self.dialect.grammar.separator) == separators for row in rows),
+        }
+        return [quoting for quoting in self.dialect.rivals if may_help[quoting]]
+
+    def _unescape(self, batch: Batch) -> None:
+        for place in range(len(self.layout.columns)):
+            plain, has_stray = self.dialect.grammar.unescaped(pa.chunked_array(batch.columns[place]))
+            if plain is not None:
+                batch.columns[place] = plain
+            batch.doubts = batch.doubts.beside(Doubts(escaping_backslash=plain is not None, plain_backslash=has_stray))
+
+
+def _feed(lines: _Lines, regular: np.ndarray, start: int, used: list[str]) -> Iterator[str]:
+    """The lines from `start` on, each of which is added to `used`."""
+    swallowed = 0
+    for number in count(start):
+        swallowed = swallowed + 1 if number < lines.own and regular[number] else 0
+        if swallowed > _MOST_SWALLOWED or not (line := lines.get(number)):
+            return
+        used.append(line)
+        yield line
 
 
 def _cause_of(error: csv.Error) -> str:
@@ -28,140 +221,3 @@ def _cause_of(error: csv.Error) -> str:
     if "field limit" in str(error):
         return TOO_LONG
     return "text follows a closing quote" if "expected after" in str(error) else _OPEN_QUOTE
-
-
-def _unnamed_columns(found: dialect.Dialect) -> list[str]:
-    """Only MovieLens's files, with :: between four fields, say what their further columns are without a header."""
-    return ["", "", "rating", "timestamp"] if (found.separator, found.width) == ("::", 4) else [""] * found.width
-
-
-class Delimited(LineReader):
-    def __init__(self, file: InputFile, wanted: Wanted, head: Sequence[str]) -> None:
-        super().__init__(file, wanted)
-        self.dialect = dialect.settle(head, wanted, file.name)
-        if not wanted.quotes and self.quoting != "none" and dialect.is_quoted_throughout(head, self.dialect):
-            self.dialect = self.dialect._replace(quotings=("double", "backslash"))
-        header = self.dialect.header
-        self.names = header and [header[k] for k in self.dialect.columns]
-        labels = header or _unnamed_columns(self.dialect)
-        extras = wanted.find_extras(labels, self.dialect.columns, file.name)
-        self.extras = {role: labels[k] or str(k + 1) for role, k in extras.items()}
-        self.dialect = self.dialect._replace(columns=[*self.dialect.columns, *extras.values()])
-        self.first_line, self.repeats_header = self.dialect.skip + 1, header is not None
-
-    @property
-    def quoting(self) -> str:  # type: ignore[override]
-        return self.dialect.quotings[0]
-
-    def fallback(self, *, overran: bool) -> "Delimited | None":
-        other = copy.copy(self)
-        if overran:
-            other.streamed = True
-        else:
-            other.dialect = self.dialect._replace(quotings=self.dialect.quotings[1:])
-        return other if other.dialect.quotings else None
-
-    def parse(self, chunk: bytes, more: Iterator[bytes]) -> Batch:
-        return self._parse_regular(chunk) or self._parse_by_row(chunk, more)
-
-    def _parse_regular(self, chunk: bytes) -> Batch | None:
-        separator = self.dialect.separator
-        if separator == "::":
-            chunk, separator = chunk.replace(b"::", dialect.UNIT_SEPARATOR.encode()), dialect.UNIT_SEPARATOR
-        quoted = self.quoting != "none" and (b'"' in chunk or (self.quoting == "backslash" and b"\\" in chunk))
-        if quoted and not pc.match_substring_regex(as_text(chunk), f"^(?:{self._row}\r?\n)*{self._row}$")[0].as_py():
-            return None
-        names = [str(k) for k in range(self.dialect.width)]
-        taken = [names[k] for k in self.dialect.columns]
-        escape = quoted and self.quoting == "backslash" and "\\"
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.py_buffer(chunk),
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 20),
-                pyarrow.csv.ParseOptions(
-                    delimiter=separator,
-                    quote_char=quoted and '"',
-                    double_quote=not escape,
-                    escape_char=escape,
-                    ignore_empty_lines=False,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(taken, pa.string()), include_columns=taken, check_utf8=False
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        first = table.column(0)
-        if pc.min(pc.binary_length(first)).as_py() == 0 or pc.any(pc.ascii_is_space(first)).as_py():
-            return None  # perhaps a blank row
-        return Batch(table.columns, table.num_rows)
-
-    @property
-    def _row(self) -> str:
-        """A pattern for a row on one line whose quotes both parsers read alike."""
-        separator = re.escape(self.dialect.separator.replace("::", dialect.UNIT_SEPARATOR))
-        if self.quoting == "double":
-            field = rf'(?:"(?:[^"\r\n]|"")*"| *(?:[^" {separator}\r\n][^{separator}\r\n]*)?)'
-        else:
-            field = rf'(?:"(?:[^"\\\r\n]|\\["\\])*"|(?:[^"\\{separator}\r\n]|\\\\)*)'
-        return f"{field}(?:{separator}{field})*"
-
-    def _parse_by_row(self, chunk: bytes, more: Iterator[bytes]) -> Batch:
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-        lines = list(io.StringIO(chunk.decode(), newline=None))
-        own = len(lines)
-        position = 0
-
-        def feed() -> Iterator[str]:
-            """Lines from `position` on. Those beyond the chunk are kept, in case their row turns out bad."""
-            nonlocal position
-            later = (line.decode(errors="replace") for line in more)
-            for line in chain(map(lines.__getitem__, range(position, len(lines))), later):
-                if position == len(lines):
-                    lines.append(line)
-                position += 1
-                yield self._tidied(line) if '"' in line or "\\" in line else line
-
-        rows, row_lines, problems = [], [], []
-        records = dialect.rows(feed(), self.dialect.separator, self.quoting)
-        while (start := position) < len(lines):
-            try:
-                cells = next(records)
-                cause = self._fault(cells, lines[start:position])
-            except csv.Error as error:
-                cells, cause = [], _cause_of(error) if position == start + 1 else _OPEN_QUOTE
-            if cause:
-                problems.append(Problem(start, cause, lines[start].rstrip("\n"), '"' in lines[start]))
-                position = start + 1
-                records = dialect.rows(feed(), self.dialect.separator, self.quoting)
-            elif any(map(str.strip, cells)):
-                rows.append([cells[k] for k in self.dialect.columns])
-                row_lines.append(start)
-        batch = self.batch(rows, row_lines, problems, len(lines))
-        batch.overran = len(lines) > own
-        return batch
-
-    def _tidied(self, line: str) -> str:
-        """Without blanks around quoted fields, and with the backslashes that escape nothing kept."""
-        if self.quoting == "backslash":
-            line = re.sub(r'\\(["\\]?)', lambda found: found[0] if found[1] else "\\\\", line)
-        if self.quoting == "none" or " " not in line:
-            return line
-        separator = re.escape(self.dialect.separator)
-        inside = '[^"]|""' if self.quoting == "double" else r'[^"\\]|\\.'
-        return re.sub(rf'(^|{separator}) *("(?:{inside})*+") *', r"\1\2", line)
-
-    def _fault(self, cells: list[str], lines: list[str]) -> str | None:
-        """Why a parsed row cannot be trusted."""
-        separator, _, width, columns, header, _ = self.dialect
-        if len(lines) > 1:
-            swallowed = all(line.count(separator) >= width - 1 for line in lines)
-            if swallowed or any("\n" in cells[k] for k in columns if k < len(cells)):
-                return _OPEN_QUOTE
-        elif self.quoting == "backslash" and not re.fullmatch(self._row, self._tidied(lines[0]).rstrip("\r\n")):
-            return "its quotes do not pair up"
-        if len(cells) != width and any(map(str.strip, cells)):
-            needed = max(*columns, *(k for k, name in enumerate(header or ()) if name), 0 if header else width - 1) + 1
-            if len(cells) < needed or any(map(str.strip, cells[width:])):
-                return f"expected {width} fields and found {len(cells)}"
-        return None

@@ -1,151 +1,188 @@
-"""Finds a delimited file's separator, header and columns from its first lines."""
+"""Finds a delimited file's separator, header and quoting from its first lines."""
 
-import csv
+import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from folkrec.core.errors import InputError
-from folkrec.files.columns import Wanted, is_usual_name
+from folkrec.files import columns, vocabulary
+from folkrec.files.grammar import DUMP_NULL, Grammar
+from folkrec.files.head import DATE, NUMBER, SAMPLE_ROWS, SHOWN_ROWS, Head
+from folkrec.files.wanted import Wanted
 
-SEPARATORS = ("\t", "::", ",", ";", "|")
-UNIT_SEPARATOR = "\x1f"  # stands in for "::", since parsers take a single character
+SEPARATORS = ("\t", "::", ",", ";", "|", "\x01")  # the last is Hive's
 _TITLE_LINES = 50
-_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
+_NULL_WORDS = ("NA", "NULL")  # as R and databases write no value, where they quote all text
+_MOVIELENS_COLUMNS = ("", "", "rating", "timestamp")  # its :: files have no header
+_LESS_LIKELY_ANSWERS = 2
+
+
+class _Line(NamedTuple):
+    number: int
+    text: str
 
 
 class Dialect(NamedTuple):
-    separator: str
+    grammar: Grammar
+    rivals: Sequence[str]  # other ways that its quotes may be meant
     skip: int  # lines before the data
-    width: int  # fields in a row
-    columns: list[int]
-    header: list[str] | None
-    quotings: tuple[str, ...]  # the ways that its quotes may be meant, the likeliest first
+    names: Sequence[str]  # blank where there is no header
+    has_header: bool
+
+    def head(self, start: str, file: str) -> Head:
+        """Of a file that starts with this text."""
+        lines = start.split("\n", self.skip + SAMPLE_ROWS)[: self.skip + SAMPLE_ROWS]
+        rows, width = self.grammar.sample(f"{line}\n" for line in lines[self.skip :]), len(self.names)
+        rows = [row for row in rows if len(row) >= width and not any(row[width:]) and any(row) and row != self.names]
+        shown = [line for line in lines[self.skip - self.has_header :] if line.strip()][: SHOWN_ROWS + self.has_header]
+        return Head.of_rows(file, self.names, rows, has_header=self.has_header, shown=lambda: shown)
 
 
-def rows(lines: Iterable[str], separator: str, quoting: str, *, strict: bool = True) -> Iterator[list[str]]:
-    style: dict[str, Any] = {"quoting": csv.QUOTE_NONE} if quoting == "none" else {}
-    if quoting == "backslash":
-        style = {"escapechar": "\\", "doublequote": False}
-    if separator == "::":
-        lines, separator = (line.replace("::", UNIT_SEPARATOR) for line in lines), UNIT_SEPARATOR
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict, **style)
-
-
-def cells(line: str, separator: str) -> list[str]:
-    """One line's trimmed fields, read leniently."""
-    with suppress(csv.Error):
-        found = next(rows([line], separator, "none" if separator == "::" else "double", strict=False), [])
-        return [cell.strip() for cell in found]
-    return []
-
-
-def settle(lines: Sequence[str], wanted: Wanted, file: str) -> Dialect:
-    """The dialect of a file that starts with these lines."""
-    declared = re.fullmatch(r'"?sep=(.)"?.?\s*', lines[0], re.IGNORECASE)
-    separators = (declared[1],) if declared else SEPARATORS
-    numbered = [(k, line) for k, line in enumerate(lines) if line.strip(' \t\n,;|"') and not (declared and k == 0)]
-    if not numbered:
+def settle(start: str, wanted: Wanted, file: str, separators: Sequence[str] = SEPARATORS) -> Dialect:
+    """The dialect of a file that starts with this text."""
+    lines = [_Line(*pair) for pair in zip(range(SAMPLE_ROWS), io.StringIO(start), strict=False)]
+    if declared := re.fullmatch(r'"?sep=(.)"?.?\s*', lines[0].text, re.IGNORECASE):
+        separators, lines = (declared[1],), lines[1:]
+    lines = [line for line in lines if line.text.strip(' \t\n,;|"')]
+    if not lines:
         raise InputError(f"{file} holds no rows.")
-    separator = max(separators, key=lambda candidate: _regularity(numbered, candidate))
-    if wanted.header is not False and (found := _find_header(numbered, separators, wanted)):
-        number, separator, header = found
-        if _has_row_names([cells(line, separator) for k, line in numbered[:_TITLE_LINES] if k > number], header):
-            header = ["", *header]
-        return _dialect(separator, number + 1, header, wanted.find(header, file), wanted, named=True)
-    table = [(k, cells(line, separator)) for k, line in numbered]
-    number, first = next((k, row) for k, row in table if len(row) > 1 or k == table[-1][0])
-    if len(first) < 2:
+    if found := _find_header(lines[:_TITLE_LINES], separators, wanted):
+        return _with_header(*found, lines, start, wanted)
+    separator = max(separators, key=lambda candidate: _regularity(lines[:_TITLE_LINES], candidate))
+    first = next((line for line in lines if len(_cells(line, separator)) > 1), lines[0])
+    if len(_cells(first, separator)) < min(len(wanted.roles), 2):
         raise InputError(f"{file} has a single column. Separate the fields by comma, tab, semicolon, pipe or ::.")
-    body = [row for k, row in table if k > number and len(row) >= len(first)]
-    columns = wanted.positions or list(range(len(wanted.roles)))
-    if wanted.positions and max(columns) < len(first):
-        named = wanted.header if wanted.header is not None else _is_header(first, body, columns, separator, file)
-    else:
-        named = bool(wanted.header or wanted.given) or not _is_plainly_data(first, separator, wanted)
-        if not named:
-            _refuse_pairs([first, *body], wanted, file)
-    if named:
-        return _dialect(separator, number + 1, first, wanted.find(first, file), wanted, named=True)
-    return _dialect(separator, table[0][0], first, columns, wanted, named=False)
+    named = _with_header(first, separator, lines, start, wanted)
+    unnamed = _without_header(first, separator, lines, start, wanted)
+    if wanted.header is not None or (wanted.given and not wanted.positions):
+        return unnamed if wanted.header is False else named
+    return _named_or_not(named, unnamed, start, wanted, file)
 
 
-def _dialect(separator: str, skip: int, first: list[str], columns: list[int], wanted: Wanted, named: bool) -> Dialect:
-    quotings = {"::": ("none",), "\t": ("double", "backslash", "none"), "|": ("double", "backslash", "none")}
-    chosen = (wanted.quotes,) if wanted.quotes else quotings.get(separator, ("double", "backslash"))
-    return Dialect(separator, skip, len(first), columns, first if named else None, chosen)
+def _cells(line: _Line, separator: str) -> list[str]:
+    return next(iter(Grammar(separator, "none" if separator == "::" else "double").sample([line.text])), [])
 
 
-def is_quoted_throughout(lines: Sequence[str], dialect: Dialect) -> bool:
-    """Whether most lines have a quoted field, so that the quotes cannot be plain text."""
-    separator = re.escape(dialect.separator)
-    field = re.compile(f'(^|{separator})"[^"]*"({separator}|$)')
-    return 2 * sum(bool(field.search(line)) for line in lines) > len(lines)
+def _has_fields(line: _Line) -> bool:
+    return any(separator in line.text for separator in SEPARATORS)
 
 
-def _regularity(numbered: list[tuple[int, str]], separator: str) -> int:
-    """On how many of the first lines this separator gives the commonest number of fields, if that is several."""
-    widths = [width for _, line in numbered[:_TITLE_LINES] if (width := len(cells(line, separator))) > 1]
+def _regularity(lines: Sequence[_Line], separator: str) -> int:
+    """On how many lines this separator gives the commonest number of fields, if that is several."""
+    widths = [width for line in lines if separator in line.text and (width := len(_cells(line, separator))) > 1]
     return max(map(widths.count, set(widths)), default=0)
 
 
-def _find_header(
-    numbered: list[tuple[int, str]], separators: Sequence[str], wanted: Wanted
-) -> tuple[int, str, list[str]] | None:
-    """The line that names most of the columns. What stands above it must not look like data."""
-    by_name = Wanted(wanted.roles) if wanted.positions else wanted
-    best, most = None, 1
-    for place, (number, line) in enumerate(numbered[:_TITLE_LINES]):
-        for separator in separators:
-            header = cells(line, separator)
-            named = len({columns[0] for columns in by_name.candidates(header) if columns})
-            above = (cells(title, separator) for _, title in numbered[:place])
-            if named > most and not any(len(c) == len(header) > 2 and all(c) for c in above):
-                best, most = (number, separator, header), named
+def _find_header(lines: Sequence[_Line], separators: Sequence[str], wanted: Wanted) -> tuple[_Line, str] | None:
+    """The line that names most of the columns, and its separator. What stands above it must not look like data."""
+    by_name, best = wanted.without_positions(), None
+    # Once the user has said that there is no header, it takes every role's name to show that this file has one.
+    most = len(wanted.roles) - 1 if wanted.header is False else min(len(wanted.roles) - 1, 1)
+    for place, line in enumerate(lines):
+        for separator in (own for own in separators if own in line.text):
+            header = _cells(line, separator)
+            named = len({found[0] for found in by_name.candidates(header) if found})
+            above = (_cells(title, separator) for title in lines[:place])
+            if len(wanted.roles) == 1 and (any(map(_is_value, header)) or any(map(_has_fields, lines[:place]))):
+                continue  # a single name is too weak a sign to overrule these
+            if named > most and not any(len(cells) == len(header) > 2 and all(cells) for cells in above):
+                best, most = (line, separator), named
         if most == len(wanted.roles):
             break
     return best
 
 
-def _has_row_names(body: list[list[str]], header: list[str]) -> bool:
+def _with_header(header: _Line, separator: str, lines: Sequence[_Line], start: str, wanted: Wanted) -> Dialect:
+    names, body = _cells(header, separator), [line for line in lines if line.number > header.number]
+    if _has_row_names([_cells(line, separator) for line in body[:_TITLE_LINES]], names):
+        names = ["", *names]
+    grammar, *rivals = _grammars(separator, len(names), body, start, wanted)
+    if grammar.has_quotes and header.text.startswith('"') and _quotes_all_text(body, separator):
+        grammar = grammar._replace(nulls=(DUMP_NULL, *_NULL_WORDS))
+    return Dialect(grammar, [rival.quoting for rival in rivals], header.number + 1, names, has_header=True)
+
+
+def _without_header(first: _Line, separator: str, lines: Sequence[_Line], start: str, wanted: Wanted) -> Dialect:
+    width = len(_cells(first, separator))
+    names = _MOVIELENS_COLUMNS if (separator, width) == ("::", len(_MOVIELENS_COLUMNS)) else [""] * width
+    grammar, *rivals = _grammars(separator, width, lines, start, wanted)
+    return Dialect(grammar, [rival.quoting for rival in rivals], lines[0].number, names, has_header=False)
+
+
+def _grammars(separator: str, width: int, body: Sequence[_Line], start: str, wanted: Wanted) -> list[Grammar]:
+    """The ways that its quotes may be meant, the likeliest first."""
+    if wanted.quotes or separator in ("::", "\x01"):
+        return [Grammar(separator, wanted.quotes or "none")]
+    mark = re.escape(separator)
+    quoted = re.compile(f'(^|{mark})"[^"]*"({mark}|$)')
+    is_quoted_throughout = 2 * sum('"' in line.text and bool(quoted.search(line.text)) for line in body) > len(body)
+    may_be_plain = separator in "\t|" and not is_quoted_throughout
+    if may_be_plain and DUMP_NULL in start and re.search(rf"(?m)(^|{mark})\\N({mark}|$)", start):
+        return [Grammar(separator, "dump")]
+    grammars = [Grammar(separator, "double"), Grammar(separator, "backslash")]
+    if '\\"' in start:
+        grammars.sort(key=lambda grammar: -grammar.regular(grammar.standard(start.encode()), width).sum())
+    return [*grammars, Grammar(separator, "none")] if may_be_plain else grammars
+
+
+def _quotes_all_text(body: Sequence[_Line], separator: str) -> bool:
+    """Whether all that stands outside quotes is a number, a time, a truth value or a null."""
+    text = "".join(line.text for line in body)
+    outside = re.sub(r'"(?:\\"(?![,;\t\n])|[^"])*"', "", text)
+    return outside != text and set(re.findall(r"[^\W\d]{2,}", outside)) <= {*_NULL_WORDS, "TRUE", "FALSE"}
+
+
+def _has_row_names(body: Sequence[Sequence[str]], header: Sequence[str]) -> bool:
     """R's `write.table` numbers the rows, and gives that column no place in the header."""
     numbered = all(len(row) == len(header) + 1 and row[0] == str(k) for k, row in enumerate(body, 1))
     return numbered and len(body) > 1 and any(row[-1] for row in body)
 
 
-def _is_plainly_data(first: list[str], separator: str, wanted: Wanted) -> bool:
+def _named_or_not(named: Dialect, unnamed: Dialect, start: str, wanted: Wanted, file: str) -> Dialect:
+    """Of a file whose first row has no usual names, and of which the user has not said whether it is a header."""
+    first, separator = named.names, named.grammar.separator
+    with_names = named.head(start, file)
+    is_header = _is_header(with_names)
     ids = first[:1] if wanted.roles[0] == "id" else first[:2]
-    return wanted.header is False or separator == "::" or all(cell.isdecimal() for cell in ids)
+    is_plainly_data = is_header is False and (separator == "::" or all(map(NUMBER.fullmatch, ids)))
+    if is_header or (is_header is None and not wanted.option):
+        return named
+    if is_plainly_data or len(wanted.roles) == 1 or (is_header is False and wanted.positions):
+        return unnamed
+    if not wanted.option:
+        return named  # whose lack of usual names is then the cause to give
+    if wanted.positions:
+        doubt = f"{file}: the first row could be column names or data."
+        raise with_names.question(doubt, [{"header": True}, {"header": False}])
+    as_data = [{"header": False, **answer} for answer in columns.answers(unnamed.head(start, file), wanted)]
+    if is_header is False:
+        raise with_names.question(f"{file} has no header to say which column is which.", as_data)
+    doubt = f"{file} has no usual column names. Its first row is {', '.join(map(repr, first[:6]))}."
+    as_names = [{**answer, **_header_if_needed(answer)} for answer in columns.answers(with_names, wanted)]
+    raise with_names.question(doubt, [*as_names, *as_data[:_LESS_LIKELY_ANSWERS]])
 
 
-def _is_header(first: list[str], body: list[list[str]], columns: list[int], separator: str, file: str) -> bool:
-    """Whether the first row holds names, when the columns were given by position."""
-    if separator == "::" or any(_NUMBER.fullmatch(cell) or "://" in cell for cell in first):
+def _header_if_needed(answer: columns.Answer) -> columns.Answer:
+    """Columns that are given by name imply a header."""
+    by_name = any(not re.fullmatch(r"[\d,]+", value) for name, value in answer.items() if name != "posts")
+    return {} if by_name else {"header": True}
+
+
+def _is_value(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell) or DATE.fullmatch(cell)) or "://" in cell
+
+
+def _is_header(head: Head) -> bool | None:
+    """Whether the names are names, by the rows below them. None if those do not show it."""
+    first = head.names
+    if [name for name in first if name] == [str(k) for k in range(len(first) - (not first[0]))]:
+        return None  # pandas numbers the columns that have no names
+    if any(map(_is_value, first)):
         return False
-    if any(first[k] == row[k] for row in body for k in columns):
+    if any(name and name in head.column(k) for k, name in enumerate(first)):
         return False
-    numeric = body and any(all(_NUMBER.fullmatch(row[k]) for row in body) for k in range(len(first)))
-    if numeric or any(is_usual_name(first[k]) for k in columns):
-        return True
-    raise InputError(
-        f"{file}: the first row, {', '.join(map(repr, first[:6]))}, could be column names or data. "
-        "Say which with --header or --no-header."
+    over_numbers = any(
+        name and head.column(k) and all(map(NUMBER.fullmatch, head.column(k))) for k, name in enumerate(first)
     )
-
-
-def _refuse_pairs(table: list[list[str]], wanted: Wanted, file: str) -> None:
-    """Without a header, a third column of ratings or times must not pass for tags."""
-    if "tag" not in wanted.roles:
-        return
-    if len(table[0]) < 3:
-        raise InputError(f"{file} has no tag column. If it lists posts without tags, give it with --posts.")
-    values = {row[2] for row in table}
-    if all(map(_NUMBER.fullmatch, values)):
-        numbers = [float(value.replace(",", ".")) for value in values]
-        ratings = max(numbers) <= 10 or not all(number.is_integer() for number in numbers)
-        if ratings or min(numbers) > 5e8:
-            raise InputError(
-                f"{file} has no header, and its third column looks like {'ratings' if ratings else 'times'}. "
-                "Give it with --posts or, if these are tags, with --columns 1,2,3."
-            )
+    return True if over_numbers or any(map(vocabulary.is_usual, first)) else None

@@ -1,30 +1,21 @@
-"""Finds the input files, opens them, and fingerprints their content."""
+"""An input file: its bytes, as they were when it was listed."""
 
-import bz2
-import glob
-import gzip
 import hashlib
 import io
 import os
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO, Any
 
 import obstore
-import pyarrow as pa
 from obstore.exceptions import PreconditionError
 
 from folkrec.core.errors import InputError
-from folkrec.store.objects import Objects, Stamp, is_remote, resolve, split, stamp_of
+from folkrec.store.objects import Stamp, is_remote, resolve, split, stamp_of
 
 DIGEST_BYTES = 32 << 20
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bzip2", b"\x28\xb5\x2f\xfd": "zstd"}
-_COMPRESSED_SUFFIXES = {".gz": "gzip", ".bz2": "bzip2", ".zst": "zstd", ".zstd": "zstd"}
-_DATA_SUFFIXES = {"", ".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".parquet", ".pq", ".jsonl", ".ndjson", ".json"}
 
 
 class _Remote(io.RawIOBase):
@@ -65,6 +56,7 @@ class InputFile:
     location: str
     name: str  # as the user wrote it
     stamp: Stamp
+    from_table: bool = False  # whether the user gave a data frame, and knows of no file
 
     @property
     def size(self) -> int:
@@ -96,31 +88,11 @@ class InputFile:
         if stamp_of(self.location) != self.stamp:
             raise self.changed()
 
+    def damaged(self, cause: object) -> InputError:
+        return InputError(f"{self.name} is damaged or cut off: {cause}. Copy it again.")
+
     def changed(self) -> InputError:
         return InputError(f"{self.name} changed while it was read. Run again once it is complete.")
-
-    def compression(self) -> str | None:
-        with self.raw() as file:
-            start = file.read(8)
-        by_content = (name for magic, name in _COMPRESSIONS.items() if start.startswith(magic))
-        return next(by_content, None) or _COMPRESSED_SUFFIXES.get(PurePosixPath(self.name).suffix.lower())
-
-    @contextmanager
-    def unpacked(self) -> Iterator[IO[bytes]]:
-        compression = self.compression()
-        with self.raw() as file:
-            try:
-                match compression:
-                    case "gzip":
-                        yield gzip.GzipFile(fileobj=file)  # type: ignore[misc]
-                    case "bzip2":
-                        yield bz2.BZ2File(file)
-                    case "zstd":
-                        yield io.BufferedReader(pa.CompressedInputStream(file, "zstd"))
-                    case _:
-                        yield file
-            except (EOFError, OSError, zlib.error) as error:
-                raise InputError(f"{self.name} is damaged or cut off: {error}. Copy it again.") from None
 
     def digest(self, start: int) -> str:
         """The hash of `DIGEST_BYTES` from `start`."""
@@ -132,6 +104,15 @@ class InputFile:
         return digest.hexdigest()
 
 
+@dataclass(frozen=True)
+class MemoryFile(InputFile):
+    content: bytes = field(default=b"", repr=False)
+
+    @contextmanager
+    def raw(self) -> Iterator[IO[bytes]]:
+        yield io.BytesIO(self.content)
+
+
 def named_file(name: str) -> InputFile:
     location = resolve(name)
     if not is_remote(location) and Path(location).exists() and not Path(location).is_file():
@@ -139,49 +120,3 @@ def named_file(name: str) -> InputFile:
     if (stamp := stamp_of(location)) is None:
         raise InputError(f"{name}: no such file.")
     return InputFile(location, name, stamp)
-
-
-def matches(pattern: str) -> tuple[list[str], bool]:
-    """The data files that a path, folder or glob stands for, and whether it named one file outright."""
-    names = _expand_remote(resolve(pattern)) if is_remote(pattern) else _expand_local(pattern)
-    if names is None:
-        return [pattern], True
-    if not names:
-        raise InputError(f"{pattern} matches no data file.")
-    return sorted(names), False
-
-
-def _is_data(path: PurePosixPath) -> bool:
-    """Whether a file in a folder, given relative to it, is more than a marker, a note or a hidden file."""
-    plain = path.with_suffix("") if path.suffix.lower() in _COMPRESSED_SUFFIXES else path
-    hidden = any(part.startswith((".", "_", "~$")) for part in path.parts)
-    note = plain.stem.lower() in ("readme", "license", "licence")
-    return (plain.suffix.lower() in _DATA_SUFFIXES or plain.suffix[1:].isdigit()) and not hidden and not note
-
-
-def _expand_local(pattern: str) -> list[str] | None:
-    path = Path(pattern).expanduser()
-    if path.is_dir():
-        found = [file for file in path.rglob("*") if _is_data(PurePosixPath(file.relative_to(path)))]
-    elif not path.exists() and glob.has_magic(pattern):
-        found = []
-        for match in map(Path, glob.glob(str(path), recursive=True)):  # noqa: PTH207
-            found += map(Path, _expand_local(str(match)) or ()) if match.is_dir() else [match]
-    else:
-        return None
-    files = {file for file in found if file.is_file()}
-    return [str(file) for file in files if not any((folder / "zarr.json").exists() for folder in file.parents)]
-
-
-def _expand_remote(pattern: str) -> list[str] | None:
-    folder = pattern
-    while glob.has_magic(folder):
-        folder = folder.rsplit("/", 1)[0]
-    keys = [PurePosixPath(key) for key in Objects(folder).sizes()]
-    if folder == pattern and not keys:
-        return None
-    stores = {key.parent for key in keys if key.name == "zarr.json"}
-    keys = [key for key in keys if stores.isdisjoint(key.parents)]
-    if folder == pattern:
-        return [f"{folder}/{key}" for key in keys if _is_data(key)]
-    return [f"{folder}/{key}" for key in keys if fnmatchcase(f"{folder}/{key}", pattern)]

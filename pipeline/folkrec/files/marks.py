@@ -5,6 +5,7 @@ import re
 
 from folkrec.files.inputs import InputFile
 
+PARQUET_MAGIC = b"PAR1"
 _EDGE_BYTES = 8192
 # How each kind of output starts or, in Parquet's footer, how it is marked.
 _SIGNATURES = {
@@ -26,7 +27,7 @@ def parquet_mark(kind: str) -> dict[str, str]:
 def kind_of(file: InputFile) -> str | None:
     """Which kind of folkrec output it looks like, if any."""
     start, end = _edges(file)
-    if start.startswith(b"PAR1"):
+    if start.startswith(PARQUET_MAGIC):
         mark = _PARQUET_MARK.search(end)
         return mark[1].decode() if mark else None
     return next((kind for kind, signature in _SIGNATURES.items() if re.search(signature, start)), None)

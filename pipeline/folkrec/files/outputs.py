@@ -87,7 +87,7 @@ class Output:
             raise InputError(f"{self.target} is an input, and an output never replaces one. Choose another name.")
         if self.force or not file.size:
             return
-        receipt, remedy = self._read_receipt(), "Choose another name, or use --force."
+        receipt, remedy = _read_receipt(self.location), "Choose another name, or use `--force`."
         if not self.replaceable or (receipt.get("kind") or kind_of(file)) != self.kind:
             raise InputError(f"{self.target} exists and is not an earlier folkrec {self.kind} file. {remedy}")
         with file.raw() as raw:
@@ -107,7 +107,7 @@ class Output:
             # It names the old content too, in case we are stopped between the two moves.
             receipt = {"kind": self.kind, "digests": [new, *filter(None, [self._occupant])]}
             draft.with_name("receipt").write_text(json.dumps(receipt))
-            _move(draft.with_name("receipt"), self._receipt, like=self.location)
+            _move(draft.with_name("receipt"), _receipt_of(self.location), like=self.location)
         _move(draft, self.location, like=self.location)
 
     def _copy_aside(self, copy: Path) -> None:
@@ -116,16 +116,24 @@ class Output:
         _move(copy, kept := f"{self.location}.{self._occupant}.bak", like=self.location)
         self.note(f"No receipt says whether {self.target} had been edited, so its content is kept as {kept}.")
 
-    @property
-    def _receipt(self) -> str:
-        objects, name = split(self.location)
-        return f"{objects.location}/.{name}.folkrec"
 
-    def _read_receipt(self) -> dict[str, Any]:
-        objects, name = split(self._receipt)
-        with suppress(ValueError, TypeError):
-            return dict(json.loads(objects.find(name) or b""))
-        return {}
+def _receipt_of(location: str) -> str:
+    objects, name = split(location)
+    return f"{objects.location}/.{name}.folkrec"
+
+
+def _read_receipt(location: str) -> dict[str, Any]:
+    objects, name = split(_receipt_of(location))
+    with suppress(ValueError, TypeError):
+        return dict(json.loads(objects.find(name) or b""))
+    return {}
+
+
+def is_as_written(file: InputFile) -> bool:
+    """Whether a receipt, or the name of a copy that was kept, shows that folkrec left just this content here."""
+    with file.raw() as raw:
+        digest = stream_digest(raw)
+    return file.location.endswith(f".{digest}.bak") or digest in _read_receipt(file.location).get("digests", ())
 
 
 def check_folder(folder: Path, target: PathLike) -> None:

@@ -10,11 +10,14 @@ import pyarrow.parquet as pq
 
 from folkrec.core.errors import InputError
 from folkrec.core.indexing import balanced, offsets
-from folkrec.files import reader
-from folkrec.files.columns import Wanted
+from folkrec.files import reader, strings
+from folkrec.files.batch import Batch
+from folkrec.files.head import SAMPLE_ROWS, SHOWN_ROWS, Head
 from folkrec.files.inputs import InputFile
-from folkrec.files.reader import Batch, Part, Reader
+from folkrec.files.layout import layout_of
+from folkrec.files.reader import Part, Reader
 from folkrec.files.strings import decoded_bytes
+from folkrec.files.wanted import Wanted
 
 _BATCH_ROWS = 1 << 18
 _SLICE_ROWS = 1 << 11  # a file does not say how large its rows are once decoded, and this many of the largest fit
@@ -27,16 +30,40 @@ class Parquet(Reader):
         self.file, self.wanted = file, wanted
         with self._opened() as parquet:
             self.header = parquet.schema_arrow.names
+            self.list_columns = [k for k, kind in enumerate(parquet.schema_arrow.types) if strings.is_list(kind)]
             self.group_rows = [parquet.metadata.row_group(k).num_rows for k in range(parquet.num_row_groups)]
         partitions = re.findall(r"([^/=]+)=[^/]*/", file.location)
         if not all(wanted.candidates(self.header)) and all(wanted.candidates([*self.header, *partitions])):
             raise InputError(
                 f"{file.name} has a column only in its folder's name. Save the table without partitioning by it."
             )
-        columns = wanted.find(self.header, file.name)
-        self.names = [self.header[k] for k in columns]
-        self.extras = {role: self.header[k] for role, k in wanted.find_extras(self.header, columns, file.name).items()}
-        self.taken = [*self.names, *self.extras.values()]
+        self.layout = layout_of(self.head(), wanted)
+
+    def head(self) -> Head:
+        def shown() -> list[str]:
+            rows = zip(*(head.column(k)[:SHOWN_ROWS] for k in range(head.width)), strict=True)
+            return [", ".join(row) for row in (self.header, *rows)]
+
+        name, from_table = self.file.name, self.file.from_table
+        head = Head(name, self.header, True, self._sample, shown, lists=self.list_columns, from_table=from_table)
+        return head
+
+    def _sample(self, k: int) -> list[str]:
+        with self._opened() as parquet:
+            first = next(parquet.iter_batches(SAMPLE_ROWS, columns=[self.header[k]], use_threads=False), None)
+        if first is None:
+            return []
+        column = first.column(0)
+        if k in self.list_columns:
+            return [str(own[0]) if own and own[0] is not None else "" for own in column.to_pylist()]
+        try:
+            return strings.as_ids(column).to_pylist()
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return [""] * len(column)
+
+    @property
+    def taken(self) -> list[str]:
+        return [self.header[k] for k in self.layout.taken]
 
     @contextmanager
     def _opened(self) -> Iterator[pq.ParquetFile]:
@@ -44,7 +71,7 @@ class Parquet(Reader):
             try:
                 yield pq.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
             except (pa.ArrowException, OSError) as error:
-                raise InputError(f"{self.file.name} is damaged or cut off: {error}") from None
+                raise self.file.damaged(str(error).rstrip(".")) from None
 
     def parts(self) -> list[Part]:
         bounds = offsets(self.group_rows)

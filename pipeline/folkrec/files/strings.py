@@ -1,20 +1,22 @@
 """Arrow text: normalising it, and numbering it in sorted order."""
 
+import uuid
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from folkrec.core import arrow
-from folkrec.core.text import normal
+from folkrec.core.ids import IdForm
 
 _BLANKS = "".join(filter(str.isspace, map(chr, range(128))))
+_LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
+_UUID_BYTES = 16
 
 
 def encoded(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     """Each row's number, and the distinct values that the numbers stand for."""
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    found = pc.dictionary_encode(column, null_encoding="encode")
+    found = pc.dictionary_encode(_bare(column), null_encoding="encode")
     found = found.combine_chunks() if isinstance(found, pa.ChunkedArray) else found
     return arrow.to_numbers(found.indices), found.dictionary
 
@@ -26,9 +28,32 @@ def decoded_bytes(column: pa.Array) -> int:
     return column.nbytes
 
 
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, _LIST_TYPES)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def holds_values(kind: pa.DataType) -> bool:
+    """Whether it is a type of text, numbers, times or UUIDs, or of lists of such."""
+    if is_list(kind) or pa.types.is_dictionary(kind):
+        return not is_list(kind.value_type) and holds_values(kind.value_type)
+    if isinstance(kind, pa.BaseExtensionType):
+        return kind == pa.uuid()
+    return not pa.types.is_nested(kind) and not pa.types.is_interval(kind)
+
+
 def as_ids(values: pa.Array) -> pa.Array:
-    """Any plain column as text. Missing values are blank, and whole floats are the integers that they were."""
-    if pa.types.is_floating(values.type):
+    """Any plain column as people write it. Missing values are blank, and whole numbers have no point."""
+    values = _bare(values)
+    if values.type == pa.binary(_UUID_BYTES):
+        values = arrow.from_texts(str(uuid.UUID(bytes=own)) if own else "" for own in values.to_pylist())
+    elif pa.types.is_decimal(values.type):
+        values = arrow.from_texts("" if own is None else _without_zeros(f"{own:f}") for own in values.to_pylist())
+    elif pa.types.is_floating(values.type):
         values = values.cast(pa.float64())
         values = pc.if_else(pc.is_nan(values), None, values)
         if (pc.max(pc.abs(values)).as_py() or 0) >= 2**53:
@@ -36,16 +61,33 @@ def as_ids(values: pa.Array) -> pa.Array:
         whole = pc.equal(pc.floor(values), values)
         values = pc.if_else(whole, pc.floor(values).cast(pa.int64()).cast(pa.string()), values.cast(pa.string()))
     values = values.cast(pa.large_string())
-    return values.fill_null("") if values.null_count else values
+    return values.fill_null(arrow.text("").cast(values.type)) if values.null_count else values
 
 
-def normalised(text: pa.Array, *, fold: bool) -> pa.Array:
-    """`text.normal` of each string. Only those beyond ASCII pass through Python."""
-    text = pc.ascii_trim(pc.ascii_lower(text) if fold else text, _BLANKS)
+def _bare(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """As a type that Arrow's kernels know."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if isinstance(column.type, pa.BaseExtensionType):
+        column = column.cast(column.type.storage_type)
+    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
+
+
+def _without_zeros(number: str) -> str:
+    return number.rstrip("0").rstrip(".") if "." in number else number
+
+
+def trimmed(text: pa.Array) -> pa.Array:
+    return pc.ascii_trim(text, _BLANKS)
+
+
+def normalised(text: pa.Array, form: IdForm) -> pa.Array:
+    """Only the strings beyond ASCII pass through Python."""
+    text = trimmed(pc.ascii_lower(text) if form.folds_case else text)
     foreign = pc.invert(pc.string_is_ascii(text))
     if not foreign.true_count:
         return text
-    fixed = [normal(value.lstrip("\ufeff"), fold=fold) for value in text.filter(foreign).to_pylist()]
+    fixed = map(form.of, text.filter(foreign).to_pylist())
     return pc.replace_with_mask(text, foreign, arrow.from_texts(fixed).cast(text.type))
 
 
@@ -60,8 +102,8 @@ def ranked(text: pa.Array) -> tuple[np.ndarray, pa.Array]:
     return places, text if first.all() else text.take(arrow.from_numbers(np.flatnonzero(first)))
 
 
-def ids_of(column: pa.Array | pa.ChunkedArray, *, fold: bool) -> tuple[np.ndarray, pa.Array]:
+def ids_of(column: pa.Array | pa.ChunkedArray, form: IdForm) -> tuple[np.ndarray, pa.Array]:
     """Each row's number, and the sorted, normalised ids that the numbers stand for."""
     codes, distinct = encoded(column)
-    places, text = ranked(normalised(as_ids(distinct), fold=fold))
+    places, text = ranked(normalised(as_ids(distinct), form))
     return places[codes], text

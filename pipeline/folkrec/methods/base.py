@@ -55,7 +55,7 @@ def by_index(indices: np.ndarray, amounts: np.ndarray) -> dict[int, float]:
 
 def require_tags(sizes: Sizes, model: str) -> None:
     if not sizes.assignments:
-        raise InputError(f"{model} learns from tags, and no post has one. Use --method blend, diffusion or probs.")
+        raise InputError(f"{model} learns from tags, and no post has one. Use `--method blend`, diffusion or probs.")
 
 
 class Method(ABC, Generic[S, L]):

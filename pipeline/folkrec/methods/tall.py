@@ -77,7 +77,7 @@ def total(parts: Iterable[Any]) -> np.ndarray:
     """The sum of small matrices."""
     found = np.sum(list(parts), axis=0, dtype=float)
     if not np.isfinite(found).all():
-        raise FolkrecError("The factors are no longer finite. Try a lower rank or another --seed.")
+        raise FolkrecError("The factors are no longer finite. Try a lower rank or another `--seed`.")
     return found
 
 

@@ -1,23 +1,27 @@
 """Which items an answer may hold."""
 
+import os
+from collections.abc import Mapping
 from typing import Any, TypedDict
 
 import numpy as np
 
-from folkrec.core.arguments import PathLike, listed
+from folkrec.core.arguments import is_table, listed
 from folkrec.core.text import counted
 from folkrec.query import naming
+from folkrec.query.item_lists import ItemList, Matcher
 from folkrec.runtime.progress import Reporter
 from folkrec.tensor.stored import Tensor
 
 
 class Filters(TypedDict, total=False):
-    """Items and tags are ids or names, one or several. A file holds one item a line."""
+    """Items and tags are ids or names, one or several. So are files, in whose place a table will do."""
 
     allow: Any
-    allow_file: PathLike
+    allow_file: Any
     deny: Any
-    deny_file: PathLike
+    deny_file: Any
+    item_column: str | int  # of those files
     with_tag: Any  # an item must carry every one
 
 
@@ -26,23 +30,35 @@ def allowed_items(tensor: Tensor, filters: Filters, reporter: Reporter) -> np.nd
     if unknown := filters.keys() - Filters.__annotations__.keys():
         raise TypeError(f"unexpected option {sorted(unknown)[0]!r}")
     given: dict[str, Any] = {name: value for name, value in filters.items() if value is not None}
+    column = str(given.pop("item_column", "")) or None
     if not given:
         return np.empty(0, bool)
     allowed = np.ones(tensor.sizes.items, bool)
     for kind in ("allow", "deny"):
         if kind in given or f"{kind}_file" in given:
-            wanted = listed(given.get(kind)) + (
-                naming.read_items(given[f"{kind}_file"]) if f"{kind}_file" in given else []
-            )
-            found = naming.find(tensor, "item", wanted, ids_win=True)
-            if len(missing := np.flatnonzero(found < 0)):
-                reporter.note(
-                    f"The {kind} list has {counted(len(missing), 'unknown item')}, such as {wanted[missing[0]]!r}."
-                )
-            allowed &= _marked(found[found >= 0], len(allowed)) == (kind == "allow")
+            lists = _lists(Matcher(tensor, every_case=kind == "deny"), kind, given, column)
+            for found in lists:
+                _tell(found, reporter)
+            allowed &= _marked(np.concatenate([found.items for found in lists]), len(allowed)) == (kind == "allow")
     for tag in naming.require(tensor, "tag", listed(given.get("with_tag"))):
         allowed &= _marked(tensor.transposes.tag_items.select(np.array([tag])).indices, len(allowed))
     return allowed
+
+
+def _lists(matcher: Matcher, kind: str, given: Mapping[str, Any], column: str | None) -> list[ItemList]:
+    typed: list[Any] = []
+    saved = listed(given.get(f"{kind}_file"))
+    for value in listed(given.get(kind)):
+        (saved if is_table(value) or isinstance(value, os.PathLike) else typed).append(value)
+    in_files = (found for source in saved for found in matcher.saved(source, f"the {kind} table", column))
+    return [matcher.typed(f"The {kind} list", typed), *in_files]
+
+
+def _tell(found: ItemList, reporter: Reporter) -> None:
+    if found.column:
+        reporter.note(f"{found.name}: {counted(len(found.items), 'item')} from {found.column}.")
+    if found.unknown:
+        reporter.note(f"{found.name} has {counted(len(found.unknown), 'unknown item')}, such as {found.unknown[0]!r}.")
 
 
 def _marked(items: np.ndarray, count: int) -> np.ndarray:

@@ -26,7 +26,7 @@ _MAX_CELLS = 100_000
 def inspect(
     store: PathLike, *, verify: bool = False, user: Any = None, slice: str | None = None, quiet: bool = False
 ) -> dict[str, Any]:
-    """Describe a store: ``complete``, ``counts``, ``stages`` and ``arrays``.
+    """Describe a store: ``complete``, ``counts``, how its input was ``read``, ``stages`` and ``arrays``.
 
     Parameters
     ----------
@@ -47,6 +47,7 @@ def inspect(
         "format": snapshot.manifest.format,
         "complete": snapshot.is_complete(),
         "counts": Tensor.of(snapshot).sizes.counts() if snapshot.has("tensor") else None,
+        "read": stages.get("tensor", {}).get("facts", {}).get("read", []),
         "stages": stages,
         "arrays": _arrays(snapshot),
     }
@@ -93,7 +94,7 @@ def model_in(snapshot: Snapshot, name: str | None = None) -> Factors:
     for candidate in [name] if name else _MODELS:
         if snapshot.has(candidate):
             return Factors(snapshot, candidate)
-    raise InputError(f"{snapshot.location} has no {name or 'tensor'} model. Run it with --method trpr, max or cp.")
+    raise InputError(f"{snapshot.location} has no {name or 'tensor'} model. Run it with `--method trpr`, max or cp.")
 
 
 def _scored(tensor: Tensor, axis: str, indices: np.ndarray, values: np.ndarray, key: str) -> list[Row]:
@@ -135,8 +136,8 @@ def _cells(tensor: Tensor, ranges: str) -> dict[str, Any]:
             ends = [int(end) if end.strip() else None for end in text.split(":")]
             indices.append(np.array(everything[slice(*ends)] if len(ends) > 1 else [everything[int(text)]], np.int64))
     except (ValueError, IndexError, TypeError):
-        raise InputError(f"--slice {ranges}: give index ranges of users, items and tags, like 0,0:5,0:8.") from None
+        raise InputError(f"`--slice {ranges}`: give index ranges of users, items and tags, like 0,0:5,0:8.") from None
     if not 0 < np.prod([float(len(chosen)) for chosen in indices]) <= _MAX_CELLS:
-        raise InputError(f"--slice {ranges}: choose from 1 to {_MAX_CELLS:,} cells. folkrec.open() reads any number.")
+        raise InputError(f"`--slice {ranges}`: choose from 1 to {_MAX_CELLS:,} cells. folkrec.open() reads any number.")
     labels = {f"{axis}s": tensor.ids(axis, chosen).tolist() for axis, chosen in zip(AXES, indices, strict=True)}
     return {"model": factors.name, **labels, "cells": factors.cells(*indices).tolist()}

@@ -1,27 +1,27 @@
 """Finds the users, items and tags that a caller means, by id or by name."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from folkrec.core.arguments import PathLike, choice
+from folkrec.core.arguments import choice
 from folkrec.core.errors import InputError
-from folkrec.core.indexing import first_key, minor_of, pair_keys
-from folkrec.core.text import normal
+from folkrec.core.ids import ID_FORM, TAG_FORM, as_text, loose
+from folkrec.core.indexing import minor_of, pair_keys
 from folkrec.store.arrays import Array
+from folkrec.tensor.ids import id_form
 from folkrec.tensor.stored import Tensor
 
 _SHOWN = 8
-Finder = Callable[[Tensor, str, Sequence[Any]], np.ndarray]
+Lookup = Callable[[Tensor, str, Sequence[Any]], np.ndarray]
 
 
 def as_id(tensor: Tensor, axis: str, value: Any) -> str:
-    return normal(str(value), fold=axis == "tag" and not tensor.record.settings.get("data.keep_tag_case"))
+    return id_form(axis, tensor.record.settings).of(as_text(value))
 
 
-def finder(unknown: str) -> Finder:
+def finder(unknown: str) -> Lookup:
     """What ``--unknown`` asks for."""
     return require if choice("--unknown", unknown, "error", "fallback") == "error" else find
 
@@ -34,29 +34,64 @@ def describe(tensor: Tensor, axis: str, indices: np.ndarray) -> list[dict[str, A
     return [{axis: found, f"{axis}_name": name or None} for found, name in zip(ids, names, strict=True)]
 
 
-def find(tensor: Tensor, axis: str, values: Sequence[Any], *, ids_win: bool = False) -> np.ndarray:
-    """The index of each id or name, or -1. ``id:`` or ``name:`` in front says which of the two is meant.
-
-    Text that fits several raises `InputError`, unless `ids_win` and it is an id.
-    """
-    texts = [normal(str(value)) for value in values]
-    found = tensor.locate(axis, (as_id(tensor, axis, text) for text in texts))
-    marked = [k for k, text in enumerate(texts) if found[k] < 0 and text.startswith("id:")]
-    found[marked] = tensor.locate(axis, (as_id(tensor, axis, texts[k][3:]) for k in marked))
-    open_ = [k for k in set(range(len(texts))) - set(marked) if found[k] < 0 or not ids_win]
-    if not open_ or not tensor.snapshot.holds(f"names/{axis}"):
+def find(tensor: Tensor, axis: str, values: Sequence[Any]) -> np.ndarray:
+    """The index of each id or name, or -1. Text that fits several raises `InputError`."""
+    texts = [ID_FORM.of(as_text(value)) for value in values]
+    found = by_id(tensor, axis, texts)
+    if axis == "user":
         return found
-    for k in open_:
-        name = texts[k].removeprefix("name:")
-        alike = _bearers(tensor.snapshot.array(f"names/{axis}"), name)
-        matches = {index for index, spelt in alike if spelt == name} or {index for index, _ in alike}
-        matches |= {int(found[k])} - {-1}
-        if len(matches) > 1:
-            raise InputError(
-                f"{texts[k]!r} fits several {axis}s: {_listing(tensor, axis, sorted(matches))}. Give one by its id:."
-            )
-        found[k] = matches.pop() if matches else -1
+    named = by_name(tensor, axis, texts)
+    unknown = [k for k in np.flatnonzero(found < 0).tolist() if not named[k]]
+    recased = dict(zip(unknown, by_id_in_any_case(tensor, axis, [texts[k] for k in unknown]), strict=True))
+    for k, text in enumerate(texts):
+        found[k] = only_one(tensor, axis, text, {int(found[k]), *named[k], *recased.get(k, ())} - {-1})
     return found
+
+
+def only_one(tensor: Tensor, axis: str, text: str, matches: Collection[int]) -> int:
+    if len(matches) > 1:
+        raise InputError(
+            f"{text!r} fits several {axis}s: {_listing(tensor, axis, sorted(matches))}. Give one by its id:."
+        )
+    return next(iter(matches), -1)
+
+
+def by_id(tensor: Tensor, axis: str, texts: Sequence[str]) -> np.ndarray:
+    """The index of each id, or -1. ``id:`` in front says that no name is meant."""
+    form = id_form(axis, tensor.record.settings)
+    found = tensor.locate(axis, map(form.of, texts))
+    marked = [k for k in np.flatnonzero(found < 0).tolist() if texts[k].startswith("id:")]
+    found[marked] = tensor.locate(axis, (form.of(texts[k].removeprefix("id:")) for k in marked))
+    return found
+
+
+def by_id_in_any_case(tensor: Tensor, axis: str, texts: Sequence[str]) -> list[list[int]]:
+    if id_form(axis, tensor.record.settings).folds_case:
+        return [[] for _ in texts]
+    return [
+        _in_any_case(text.removeprefix("id:"), own)
+        for text, own in zip(texts, ids_like(tensor, axis, texts), strict=True)
+    ]
+
+
+def ids_like(tensor: Tensor, axis: str, texts: Sequence[str]) -> list[dict[int, str]]:
+    """For each text, the ids that are `loose`ly the same, by their indices."""
+    return _alike(tensor.id_array(axis), [text.removeprefix("id:") for text in texts])
+
+
+def by_name(tensor: Tensor, axis: str, texts: Sequence[str]) -> list[list[int]]:
+    """Those with each name, or else with that name in another case. ``name:`` in front says that no id is meant."""
+    if (array := tensor.name_array(axis)) is None:
+        return [[] for _ in texts]
+    names = ["" if text.startswith("id:") else text.removeprefix("name:") for text in texts]
+    return [
+        [index for index, spelt in alike.items() if spelt == name] or _in_any_case(name, alike)
+        for name, alike in zip(names, _alike(array, names), strict=True)
+    ]
+
+
+def _in_any_case(text: str, spellings: Mapping[int, str]) -> list[int]:
+    return [index for index, spelt in spellings.items() if spelt.casefold() == text.casefold()]
 
 
 def require(tensor: Tensor, axis: str, values: Sequence[Any]) -> np.ndarray:
@@ -65,52 +100,37 @@ def require(tensor: Tensor, axis: str, values: Sequence[Any]) -> np.ndarray:
     for value in (value for value, index in zip(values, found, strict=True) if index < 0):
         hint = ""
         if axis != "user":
-            part = normal(str(value), fold=True)
+            part = TAG_FORM.of(as_text(value))
             close = [index for index, name in _all_names(tensor, axis) if part in name.casefold()]
             if axis == "item":
                 close.sort(key=tensor.precedence.__getitem__)
             hint = f" These come close: {_listing(tensor, axis, close)}." if close else ""
         if (least := tensor.record.settings.get("data.min_posts", 1)) > 1:
-            hint += f" The store was made with --min-posts {least}, which may have removed it."
+            hint += f" The store was made with `--min-posts {least}`, which may have removed it."
         raise InputError(f"There is no {axis} {str(value)!r} in {tensor.snapshot.location}.{hint}")
     return found
 
 
-def read_items(file: PathLike) -> list[str]:
-    """One item a line, or the item column of a delimited file with a header."""
-    from folkrec.files.columns import Wanted
-    from folkrec.files.dialect import SEPARATORS, cells
-
-    try:
-        lines = [line for line in Path(file).read_text("utf-8-sig").split("\n") if line.strip()]
-    except OSError as error:
-        raise InputError(f"{file}: {error.strerror}.") from None
-    except UnicodeError:
-        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-    for separator in SEPARATORS if lines else ():
-        header = cells(lines[0], separator)
-        columns = Wanted(("item",)).candidates(header)[0] or Wanted(("id",)).candidates(header)[0]
-        if columns and len(header) > 1:
-            return [value for line in lines[1:] for value in cells(line, separator)[columns[0] : columns[0] + 1]]
-    return [cells(line, "\t")[0] if line.startswith('"') and line.rstrip().endswith('"') else line for line in lines]
-
-
-def _bearers(names: Array, name: str) -> list[tuple[int, str]]:
-    """The index and spelling of each name that is this one in some case."""
-
+def _alike(array: Array, texts: Sequence[str]) -> list[dict[int, str]]:
     def index() -> np.ndarray:
-        hashes = np.array([_name_hash(own) for _, chunk in names.by_chunk() for own in chunk], np.int32)
+        hashes = np.concatenate([_loose_hashes(chunk) for _, chunk in array.by_chunk()])
         return np.sort(pair_keys(hashes, np.arange(len(hashes))))
 
-    keys, own = names.derived("by folded hash", index), _name_hash(name)
-    indices = minor_of(keys[slice(*np.searchsorted(keys, [first_key(own), first_key(own + 1)]))]) if name else keys[:0]
-    spellings = zip(indices.tolist(), names.gather(indices), strict=True)
-    return [(index, spelt) for index, spelt in spellings if spelt.casefold() == name.casefold()]
+    found: list[dict[int, str]] = [{} for _ in texts]
+    if not any(texts):
+        return found
+    keys, hashes = array.derived("by loose hash", index), _loose_hashes(texts)
+    starts, stops = (np.searchsorted(keys, pair_keys(own, np.zeros_like(own))) for own in (hashes, hashes + 1))
+    for k in (k for k in np.flatnonzero(stops > starts).tolist() if texts[k]):
+        indices = minor_of(keys[starts[k] : stops[k]])
+        pairs = zip(indices.tolist(), array.gather(indices), strict=True)
+        found[k] = {index: spelt for index, spelt in pairs if loose(spelt) == loose(texts[k])}
+    return found
 
 
-def _name_hash(name: str) -> int:
-    """It differs between processes, and so never leaves one."""
-    return hash(name.casefold()) % 2**30
+def _loose_hashes(texts: Iterable[str]) -> np.ndarray:
+    """They differ between processes, and so never leave one."""
+    return (np.fromiter(map(hash, map(loose, texts)), np.int64) % 2**30).astype(np.int32)
 
 
 def _all_names(tensor: Tensor, axis: str) -> Any:

@@ -80,7 +80,7 @@ def in_batches(
     lists = Lists.of(tensor, method, n, allowed_items(tensor, filters, reporter), reporter)
     if item is not None or tag is not None:
         if user is not None:
-            raise InputError("--item and --tag describe a new user, so they do not go with --user.")
+            raise InputError("`--item` and `--tag` describe a new user, so they do not go with `--user`.")
         return _for_new_user(lists, _new_user(tensor, item, tag, find, reporter), why, reporter)
     if user is None:
         return _for_users(lists, np.arange(tensor.sizes.users), [], why)
@@ -182,7 +182,7 @@ def _strongest(tensor: Tensor, axis: str, amounts: dict[int, float]) -> list[Row
     return [{**label, "share": amounts[index] / total} for label, index in zip(labels, best, strict=True)]
 
 
-def _new_user(tensor: Tensor, item: Any, tag: Any, find: naming.Finder, reporter: Reporter) -> Profiles:
+def _new_user(tensor: Tensor, item: Any, tag: Any, find: naming.Lookup, reporter: Reporter) -> Profiles:
     posts = item if isinstance(item, Mapping) else dict.fromkeys(listed(item))
     given = [listed(tags) for tags in posts.values()]
     items = find(tensor, "item", list(posts))

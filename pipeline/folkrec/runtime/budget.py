@@ -28,7 +28,7 @@ class Cost:
     stored: Terms = field(default_factory=dict)
     scratch: Terms = field(default_factory=dict)
     seconds: Terms = field(default_factory=dict)
-    disk_remedy: str = "raise --min-posts"
+    disk_remedy: str = "raise `--min-posts`"
 
     def __add__(self, other: "Cost") -> "Cost":
         """Both at once."""
@@ -82,7 +82,7 @@ def share(
     threads: int,
     processes: int = 1,
     idle: int = 0,
-    remedy: str = "Raise --memory",
+    remedy: str = "Raise `--memory`",
 ) -> Share:
     """Fit a stage into a budget that `processes` working and `idle` waiting processes have together."""
     fixed = (processes + idle) * PROCESS_BYTES + processes * (cost.resident_bytes + _LEAST_CACHE_BYTES)
@@ -90,7 +90,7 @@ def share(
     if tasks < 1:
         raise InputError(
             f"The {stage} stage needs {format_bytes(fixed + cost.task_bytes)} of memory, and there is "
-            f"{format_bytes(budget_bytes)}. {remedy}, or shrink the job with --min-posts or a lower rank."
+            f"{format_bytes(budget_bytes)}. {remedy}, or shrink the job with `--min-posts` or a lower rank."
         )
     used = fixed + tasks * cost.task_bytes
     spare = min(sum(cost.reusable.values()) + cost.resident_bytes, _CACHE_SHARE * (budget_bytes - used) / processes)
@@ -110,7 +110,7 @@ def budget_of(memory: str | int | None) -> int:
     """The bytes that ``--memory`` allows."""
     budget_bytes = default_budget() if memory is None else parse_bytes(memory)
     if budget_bytes < MIB:
-        raise InputError(f"--memory {memory} is a number of bytes. Write it like 4G or 512M.")
+        raise InputError(f"`--memory {memory}` is a number of bytes. Write it like 4G or 512M.")
     return budget_bytes
 
 

@@ -54,7 +54,7 @@ def _unseen(files: Sequence[tuple[str, int]], folder: str, key: str) -> str | No
 
 
 def local_share(stage: str, cost: Cost, budget_bytes: int, count: int) -> Share:
-    remedy = "Raise --memory, lower --workers"
+    remedy = "Raise `--memory`, lower `--workers`"
     return budget.share(stage, cost, budget_bytes, threads=count, processes=count, idle=1, remedy=remedy)
 
 

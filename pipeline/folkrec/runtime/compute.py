@@ -15,7 +15,7 @@ from folkrec.runtime.executor import Executor, Threads
 @contextmanager
 def executing(cluster: Any = None, workers: int | None = None, memory: str | int | None = None) -> Iterator[Executor]:
     if workers is not None and workers < 1:
-        raise InputError(f"--workers {workers}: give 1 or more.")
+        raise InputError(f"`--workers {workers}`: give 1 or more.")
     budget_bytes = budget_of(memory)
     if cluster is None:
         tuning.share_arenas(workers or CPU_COUNT)

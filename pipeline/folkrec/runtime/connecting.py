@@ -41,7 +41,7 @@ def _connect(stack: ExitStack, cluster: Any, workers: int | None, budget_bytes: 
     if "://" in (name := os.fspath(cluster)):
         return Cluster(_client(stack, name))
     if not Path(name).is_file():
-        raise InputError(f"--cluster {name}: give local, tcp://…, tls://…, a scheduler file or a .toml file.")
+        raise InputError(f"`--cluster {name}`: give local, tcp://…, tls://…, a scheduler file or a .toml file.")
     return _configured(stack, name) if name.endswith(".toml") else Cluster(_client(stack, scheduler_file=name))
 
 

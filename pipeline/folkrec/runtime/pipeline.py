@@ -118,7 +118,7 @@ class Pipeline:
             largest = max(costs, key=lambda name: costs[name].stored_bytes + costs[name].scratch_bytes)
             raise InputError(
                 f"The run needs about {format_bytes(need)} of disk, most of it for {largest}, and {objects.location} "
-                f"has {format_bytes(free)}. Free some space, use another --out, or {costs[largest].disk_remedy}."
+                f"has {format_bytes(free)}. Free some space, use another `--out`, or {costs[largest].disk_remedy}."
             )
 
     def _sizes(self, source: Stage) -> Sizes:

@@ -79,7 +79,7 @@ def refuse_other_settings(stages: Sequence[Stage], snapshot: Snapshot) -> None:
         lost = lost and f" and deletes {lost}"
         raise InputError(
             f"{snapshot.location} was made otherwise. What differs: {'; '.join(changes.values())}. "
-            f"Use another --out, or --force, which replaces the affected results in place{lost}."
+            f"Use another `--out`, or `--force`, which replaces the affected results in place{lost}."
         )
 
 

@@ -69,7 +69,7 @@ def has_fields(objects: Objects, key: str, expected: Mapping[str, Any]) -> bool:
 
 
 def numbers(objects: Objects) -> list[int]:
-    return sorted(int(name) for name in objects.names(COMMITS) if len(name) == _DIGITS and name.isdecimal())
+    return sorted(int(name) for name in objects.children(COMMITS) if len(name) == _DIGITS and name.isdecimal())
 
 
 def folder_of(number: int) -> str:
@@ -116,5 +116,5 @@ def _commit(objects: Objects, number: int) -> Manifest | None:
 
 
 def _damaged(objects: Objects, key: str, *, mendable: bool) -> DamagedStoreError:
-    remedy = "The `folkrec run` command that made the store mends it." if mendable else "Run again with a new --out."
+    remedy = "The `folkrec run` command that made the store mends it." if mendable else "Run again with a new `--out`."
     return DamagedStoreError(f"The manifest of {objects.location}, {key}, is missing or damaged. {remedy}")

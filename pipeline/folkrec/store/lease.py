@@ -85,7 +85,7 @@ def _acquired(objects: Objects) -> Fence:
         fence = Fence.at(objects, f"{LEASES}/{uuid.uuid4().hex}")
         try:
             fence.open(_Holder.now().encoded())
-            names = (name for name in objects.names(LEASES) if re.fullmatch("[0-9a-f]{32}", name))
+            names = (name for name in objects.children(LEASES) if re.fullmatch("[0-9a-f]{32}", name))
             others = (Fence.at(objects, f"{LEASES}/{name}") for name in names)
             rival = next(filter(None, (_live_writer(other) for other in others if other != fence)), None)
         except BaseException:
@@ -96,7 +96,7 @@ def _acquired(objects: Objects) -> Fence:
         _release(fence)
         time.sleep(random.uniform(0.01, 0.2))
     raise FolkrecError(
-        f"Another folkrec{rival or ''} is writing {objects.location}. Wait for it, or use another --out."
+        f"Another folkrec{rival or ''} is writing {objects.location}. Wait for it, or use another `--out`."
     )
 
 

@@ -93,7 +93,8 @@ class Objects:
         """The size of every file below `prefix`."""
         with self.explained():
             if is_remote(self.location):
-                return {entry["path"]: entry["size"] for entry in obstore.list(self.bucket, prefix).collect()}
+                listing = obstore.list(self.bucket, prefix).collect()
+                return {entry["path"]: entry["size"] for entry in listing if entry["path"] != prefix}
             found = {}
             for folder, _, names in os.walk(Path(self.location, prefix)):
                 key = PurePosixPath(os.path.relpath(folder, self.location))
@@ -102,17 +103,20 @@ class Objects:
                         found[str(key / name)] = Path(folder, name).lstat().st_size
             return found
 
-    def names(self, prefix: str = "") -> list[str]:
-        """The names of all that lies directly below `prefix`."""
+    def children(self, prefix: str = "") -> dict[str, bool]:
+        """The name of all that lies directly below `prefix`, and whether it is a folder or a link to one."""
         with self.explained():
             if is_remote(self.location):
                 listing = obstore.list_with_delimiter(self.bucket, prefix)
-                keys = [*listing["common_prefixes"], *(entry["path"] for entry in listing["objects"])]
-                return [key.rpartition("/")[2] for key in keys]
+                # A folder that S3's console has made is an empty object, and lists itself.
+                files = [entry["path"] for entry in listing["objects"] if entry["path"] != prefix]
+                keys = dict.fromkeys(files, False) | dict.fromkeys(listing["common_prefixes"], True)
+                return {key.rpartition("/")[2]: is_folder for key, is_folder in keys.items()}
             try:
-                return [child.name for child in Path(self.location, prefix).iterdir()]
+                with os.scandir(Path(self.location, prefix)) as entries:
+                    return {entry.name: entry.is_dir() for entry in entries}
             except (FileNotFoundError, NotADirectoryError):
-                return []
+                return {}
 
     def free_bytes(self) -> float:
         if is_remote(self.location):

@@ -63,7 +63,7 @@ class Writer:
 
     def clear_scratch(self, live: Collection[str]) -> None:
         """Delete the checkpoints of every stage but those with these fingerprints."""
-        for name in self.objects.names(SCRATCH):
+        for name in self.objects.children(SCRATCH):
             if re.fullmatch("[0-9a-f]{24}", name) and name not in live:
                 self.fence.delete_folder(f"{SCRATCH}/{name}")
 
@@ -95,7 +95,7 @@ def writing(location: str, cache: Cache) -> Iterator[Writer]:
     """Open or make the store at a resolved location. A new one of which bad input leaves nothing is removed again."""
     objects = Objects(location)
     if Path(location).is_file() or (commits.recovered(objects) is None and not _is_vacant(objects)):
-        raise InputError(f"{location} exists and is not a folkrec store, so it is left alone. Use another --out.")
+        raise InputError(f"{location} exists and is not a folkrec store, so it is left alone. Use another `--out`.")
     new_folder = not is_remote(location) and not Path(location).exists()
     try:
         with leased(objects) as fence:
@@ -117,5 +117,8 @@ def writing(location: str, cache: Cache) -> Iterator[Writer]:
 
 def _is_vacant(objects: Objects) -> bool:
     """Whether there is nothing but what a writer makes before its first commit."""
-    names = {*objects.names(), *(f"{folder}/{name}" for folder in (SCRATCH, COMMITS) for name in objects.names(folder))}
+    names = {
+        *objects.children(),
+        *(f"{folder}/{name}" for folder in (SCRATCH, COMMITS) for name in objects.children(folder)),
+    }
     return names <= {SCRATCH, LEASES, COMMITS}

@@ -67,9 +67,11 @@ def store_tensor(job: Job, draft: Draft, options: DataOptions, beside: Mapping[s
     sizes, before = Sizes(**counts.sizes), Sizes(**unfiltered.sizes)
     if not sizes.posts:
         if not before.posts and unfiltered.disliked:
-            raise InputError(f"Every post is rated {liking.words}. Lower --liked-from, or use --rating-column none.")
+            raise InputError(
+                f"Every post is rated {liking.words}. Lower `--liked-from`, or use `--rating-column none`."
+            )
         raise InputError(
-            f"--min-posts {options.min_posts} leaves no posts. Lower it." if rounds else "The input holds no rows."
+            f"`--min-posts {options.min_posts}` leaves no posts. Lower it." if rounds else "The input holds no rows."
         )
     job.admit(sizes)
 

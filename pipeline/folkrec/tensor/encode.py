@@ -1,26 +1,29 @@
 """Turns a batch of any format into a sorted run: normalised, checked, and numbered by its own dictionaries."""
 
-import ast
 import json
 from bisect import bisect_left
-from collections.abc import Collection, Iterator
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from folkrec.core import arrow
-from folkrec.core.errors import InputError
+from folkrec.core.ids import ID_FORM, TAG_FORM, IdForm
+from folkrec.core.indexing import pair_keys
 from folkrec.core.sizes import AXES
-from folkrec.core.text import normal
-from folkrec.core.times import NO_TIME
-from folkrec.files import spellings, strings
-from folkrec.files.columns import is_plural
-from folkrec.files.reader import Batch, Problem, Reader, readable
+from folkrec.core.times import NO_TIME, format_time
+from folkrec.files import spellings, strings, tag_lists
+from folkrec.files.batch import Batch, Problem
+from folkrec.files.head import SAMPLE_ROWS
+from folkrec.files.reader import Reader, readable
 from folkrec.files.strings import ids_of
+from folkrec.files.tag_lists import MARKS, WHOLE, ListForm
 from folkrec.files.times import Times
+from folkrec.files.vocabulary import is_plural
+from folkrec.files.wanted import PAIR
 from folkrec.runtime.shuffle import Samples
 from folkrec.tensor.extras import read_extras
 from folkrec.tensor.ids import MAX_ID_BYTES
@@ -28,8 +31,8 @@ from folkrec.tensor.options import DataOptions
 from folkrec.tensor.rows import REMOVED, UNTAGGED, BulkRows, Rows
 from folkrec.tensor.texts import Texts, sampled_run
 
-WHOLE_TAGS = "none"  # the --tag-separator that says that values are never lists
-_LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+_ROUNDED = r"^\d[.,]\d+E\+\d\d$"  # as a spreadsheet writes a long number, of which it has kept the first digits
+_EXAMPLE_TAGS = 5
 
 
 class Run(NamedTuple):
@@ -42,30 +45,43 @@ class Run(NamedTuple):
     untimed: int  # rows whose time is missing, unreadable or absurd
     dates: Times  # without the values
     entries: int  # before duplicates were merged; a row with a list has one for each tag
+    example: dict[str, Any]  # one post, as it was understood
+    tag_lists: str  # an example of their syntax, if text was split into any
+
+
+class _Tags(NamedTuple):
+    column: pa.Array | pa.ChunkedArray  # a single tag in each entry
+    owners: np.ndarray | None = None  # the row that each came from, where a row may hold several
+    form: ListForm = WHOLE
+    unreadable: np.ndarray | None = None  # which rows hold no list of that form
 
 
 def encode(batch: Batch, reader: Reader, options: DataOptions, extras: Collection[str]) -> tuple[Run, list[Problem]]:
     """The batch's good rows as a run with these extras, and its bad rows in order."""
     codes, texts = [], []
-    owners = None  # the row that each tag came from, when a row holds several
-    for axis, column in zip(reader.wanted.roles, batch.columns, strict=False):
+    for axis, column in zip(PAIR, batch.columns, strict=False):
         with readable(reader, axis):
-            if axis == "tag":
-                owners, column = _single_tags(column, reader, options.tag_separator)
-            numbered, text = ids_of(column, fold=axis == "tag" and not options.keep_tag_case)
+            numbered, text = ids_of(column, ID_FORM)
         codes.append(numbered)
         texts.append(text)
-    if len(codes) == 2:
-        codes.append(np.zeros(len(codes[0]), np.int32))
-        texts.append(arrow.from_texts([""]))
-    elif owners is not None:
-        codes[:2] = (numbered[owners] for numbered in codes[:2])
+    tag_form, tags = TAG_FORM._replace(folds_case=not options.keep_tag_case), None
+    if "tag" in reader.wanted.roles:
+        with readable(reader, "tag"):
+            tags = _single_tags(batch.columns[2], reader, partial(_repeat, *codes))
+            numbered, text = ids_of(tags.column, tag_form)
+    else:
+        numbered, text = np.zeros(len(codes[0]), np.int32), arrow.from_texts([""])
+    owners = tags.owners if tags else None
+    codes = [*(own if owners is None else own[owners] for own in codes), numbered]
+    texts.append(text)
     found = read_extras(batch, reader, extras)
+    if tags and tags.unreadable is not None:
+        found.faults.append((f"the tags are no list like {tags.form.example}, as the others are", tags.unreadable))
     user, item, tag = codes
     rows = Rows(user, item, tag, {name: own if owners is None else own[owners] for name, own in found.values.items()})
 
     problems = list(batch.problems)
-    unusable = _repeated_header(rows, texts, reader)
+    unusable = _repeated_header(rows, texts, reader, tag_form)
     origin = np.arange(len(rows.user)) if owners is None else owners
     for cause, faulty in [*_faults(rows, texts), *((cause, own[origin]) for cause, own in found.faults)]:
         for place in np.flatnonzero(faulty & ~unusable):
@@ -92,6 +108,8 @@ def encode(batch: Batch, reader: Reader, options: DataOptions, extras: Collectio
         untimed=int(np.count_nonzero(found.values["time"][used] == NO_TIME)) if "time" in extras else 0,
         dates=found.dates,
         entries=len(rows.user),
+        example=_example(rows, by_axis),
+        tag_lists=tags.form.example if tags else "",
     )
     return run, sorted(problems)
 
@@ -102,65 +120,102 @@ def _faults(rows: Rows, texts: list[pa.Array]) -> Iterator[tuple[str, np.ndarray
         lengths = arrow.to_numbers(pc.binary_length(text))
         if axis != "tag" and not lengths.all():
             yield f"the {axis} is missing", (lengths == 0)[codes]
+        if axis != "tag" and (rounded := _rounded(text)) is not None:
+            yield f"a spreadsheet has rounded the {axis}, which must be saved as text", rounded[codes]
         if lengths.max(initial=0) > MAX_ID_BYTES:
             yield (f"the {axis} is longer than the limit, {MAX_ID_BYTES:,} bytes", (lengths > MAX_ID_BYTES)[codes])
 
 
-def _repeated_header(rows: Rows, texts: list[pa.Array], reader: Reader) -> np.ndarray:
+def _rounded(text: pa.Array) -> np.ndarray | None:
+    """Which of these sorted ids are `_ROUNDED`, if any is."""
+    bounds = [(_place(text, f"{digit},"), _place(text, f"{digit}/")) for digit in range(1, 10)]  # "," and "." < "/"
+    if not any(pc.match_substring_regex(text[start:stop], _ROUNDED).true_count for start, stop in bounds):
+        return None
+    return arrow.to_numbers(pc.match_substring_regex(text, _ROUNDED)).astype(bool)
+
+
+def _place(text: pa.Array, value: str) -> int:
+    return bisect_left(text, value, key=lambda own: own.as_py())
+
+
+def _repeated_header(rows: Rows, texts: list[pa.Array], reader: Reader, tag_form: IdForm) -> np.ndarray:
     """The rows that repeat the header, as they do in files joined end to end."""
     same = np.full(len(rows.user), reader.repeats_header)
-    for codes, text, name in zip(rows.axes, texts, reader.names or (), strict=False):
+    for role, codes, text in zip(reader.wanted.roles, rows.axes, texts, strict=False):
         if same.any():
-            forms = {normal(name), normal(name, fold=text is texts[2])}
-            places = (bisect_left(text, form, key=lambda value: value.as_py()) for form in forms)
-            same &= np.isin(codes, [k for k in places if k < len(text) and text[k].as_py() in forms])
+            name = (tag_form if role == "tag" else ID_FORM).of(reader.layout.name_of(role))
+            place = _place(text, name)
+            is_there = place < len(text) and text[place].as_py() == name
+            same &= (codes == place) & is_there
     return same
 
 
-def _single_tags(
-    column: pa.Array | pa.ChunkedArray, reader: Reader, separator: str | None
-) -> tuple[np.ndarray | None, pa.Array | pa.ChunkedArray]:
-    """Unpack lists of tags. Returns the row of each tag, or None if rows hold one each, and the tags."""
-    if not isinstance(column.type, _LIST_TYPES):
-        name = reader.names[2] if reader.names else ""
-        if separator == WHOLE_TAGS or (separator is None and not is_plural(name)):
-            return None, column
-        codes, distinct = strings.encoded(column)
-        lists = _as_lists(strings.as_ids(distinct), separator, f"{reader.file.name}: the column {name!r}")
-        if lists is None:
-            return None, column
-        column = lists.take(arrow.from_numbers(codes))
-    lengths = arrow.to_numbers(pc.list_value_length(column).fill_null(0))
-    owners = np.r_[np.repeat(np.arange(len(column)), lengths), np.flatnonzero(lengths == 0)]
-    tags = pc.list_flatten(column)
-    tags = pa.chunked_array([*getattr(tags, "chunks", [tags]), pa.nulls(len(owners) - len(tags), tags.type)])
+def _repeat(users: np.ndarray, items: np.ndarray) -> bool:
+    return len(np.unique(pair_keys(users, items))) < len(users)
+
+
+def _single_tags(column: pa.Array | pa.ChunkedArray, reader: Reader, posts_repeat: Callable[[], bool]) -> _Tags:
+    if strings.is_list(column.type):
+        return _unpacked(column)
+    form = reader.layout.tag_lists or _late_form(column, reader, posts_repeat)
+    if form == WHOLE:
+        return _Tags(column)
+    codes, distinct = strings.encoded(column)
+    text = strings.as_ids(distinct)
+    lists = form.split(text)
+    if reader.repeats_header and lists.null_count:  # a header's name for the column is no list, and no fault
+        is_name = pc.equal(text, arrow.text(reader.layout.name_of("tag")).cast(text.type))
+        lists = pc.if_else(is_name, WHOLE.split(text), lists)
+    unreadable = arrow.to_numbers(lists.is_null()).astype(bool)[codes] if lists.null_count else None
+    return _unpacked(lists.take(arrow.from_numbers(codes)))._replace(form=form, unreadable=unreadable)
+
+
+def _late_form(column: pa.Array | pa.ChunkedArray, reader: Reader, posts_repeat: Callable[[], bool]) -> ListForm:
+    """The file's head has shown no lists, but it may have had few tags, or posts with one tag each."""
+    name = reader.layout.name_of("tag")
+    if not strings.is_text(column.type):
+        return WHOLE
+    column = column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+    column = column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
+    spread = arrow.from_numbers(np.arange(0, len(column), len(column) // SAMPLE_ROWS + 1))
+    values = column.take(spread).drop_null().to_pylist()
+    if is_plural(name):
+        distinct = pc.unique(column)
+        values += distinct.filter(pc.match_substring_regex(distinct, f"[{MARKS}]"))[:SAMPLE_ROWS].to_pylist()
+    return tag_lists.form_of(values, reader.file.name, name, None, posts_repeat) or WHOLE
+
+
+def _unpacked(lists: pa.Array | pa.ChunkedArray) -> _Tags:
+    """Blank elements go, and a row that is left with none has a single blank tag."""
+    codes, distinct = strings.encoded(pc.list_flatten(lists))
+    text = strings.trimmed(strings.as_ids(distinct))
+    lengths = pc.list_value_length(lists)
+    lengths = lengths.fill_null(arrow.from_numbers(np.zeros(1, np.int64))[0].cast(lengths.type))
+    owners = np.repeat(np.arange(len(lists)), arrow.to_numbers(lengths))
+    kept = (arrow.to_numbers(pc.binary_length(text)) > 0)[codes]
+    bare = np.flatnonzero(np.bincount(owners[kept], minlength=len(lists)) == 0)
+    owners, codes = np.r_[owners[kept], bare], np.r_[codes[kept], np.full(len(bare), len(text))]
     order = np.argsort(owners, kind="stable")
-    return owners[order], tags.take(arrow.from_numbers(order))
+    text = pa.concat_arrays([text, arrow.from_texts([""]).cast(text.type)])
+    return _Tags(text.take(arrow.from_numbers(codes[order])), owners[order])
 
 
-def _as_lists(text: pa.Array, separator: str | None, where: str) -> pa.Array | None:
-    """Text such as ``a|b`` or ``['a', 'b']`` as lists, or None if the values are plainly single tags."""
-    if pc.all(pc.match_substring_regex(text, r"""^\s*(\[\s*(['"].*['"])?\s*\])?\s*$""")).as_py():
-        with suppress(ValueError, SyntaxError, pa.ArrowException):
-            return pa.array([_literal(value.strip() or "[]") for value in text.to_pylist()], pa.list_(pa.string()))
-    if separator is not None:
-        return pc.split_pattern(text, separator)
-    listed = text.filter(pc.match_substring_regex(text, "[|,;]"))
-    spaced = text.filter(pc.match_substring_regex(text, r"\S \S"))
-    if len(listed) or 2 * len(spaced) > len(text):
-        example = (listed if len(listed) else spaced)[0].as_py()
-        mark = next(mark for mark in "|;, " if mark in example)
-        raise InputError(
-            f"{where} seems to hold lists, such as {example[:60]!r}. Split them with --tag-separator '{mark}', "
-            f"or keep each value as one tag with --tag-separator {WHOLE_TAGS}."
-        )
-    return None
-
-
-def _literal(written: str) -> list[str]:
-    """A list as JSON or Python writes it."""
-    with suppress(ValueError):
-        return json.loads(written)
-    if "' '" in written and "', '" not in written:
-        raise ValueError("Python would join these strings")
-    return ast.literal_eval(written)
+def _example(rows: Rows, texts: Mapping[str, pa.Array]) -> dict[str, Any]:
+    """The first post that has a tag, or else the first."""
+    if not len(rows.user):
+        return {}
+    first = int(np.argmax(rows.tag >= 0))
+    post = rows.take(np.flatnonzero((rows.user == rows.user[first]) & (rows.item == rows.item[first])))
+    example = {
+        "user": texts["user"][int(post.user[0])].as_py(),
+        "item": texts["item"][int(post.item[0])].as_py(),
+        "tags": [
+            texts["tag"][tag].as_py() for tag in list(dict.fromkeys(post.tag[post.tag >= 0].tolist()))[:_EXAMPLE_TAGS]
+        ],
+    }
+    for name, values in post.extras.items():
+        if name == "time" and values.min() != NO_TIME:
+            example[name] = format_time(int(values.min()))
+        elif name != "time" and np.isfinite(values[0]):
+            example[name] = float(str(values[0]))
+    return example

@@ -9,9 +9,11 @@ import pyarrow.compute as pc
 
 from folkrec.core import arrow
 from folkrec.core.errors import InputError
-from folkrec.files.columns import DATE_PARTS, NO_COLUMN
-from folkrec.files.reader import Batch, Reader
+from folkrec.files.batch import Batch
+from folkrec.files.reader import Reader
 from folkrec.files.times import Times, numbers_of, times_of, times_of_parts
+from folkrec.files.vocabulary import DATE_PARTS
+from folkrec.files.wanted import NO_COLUMN
 from folkrec.tensor.rows import MISSING
 
 _NO_VALUE = r"(?i)^\s*(|-|na|n/a|nan|null|none|\\N)\s*$"
@@ -24,12 +26,12 @@ class Extras(NamedTuple):
 
 
 def extras_of(reader: Reader) -> set[str]:
-    return {"time" if role in DATE_PARTS else role for role in reader.extras}
+    return {"time" if role in DATE_PARTS else role for role in reader.layout.extras}
 
 
 def read_extras(batch: Batch, reader: Reader, names: Collection[str]) -> Extras:
     """All these extras, whether or not this file has them."""
-    columns = dict(zip(reader.extras, batch.columns[len(reader.wanted.roles) :], strict=True))
+    columns = dict(zip(reader.layout.extras, batch.columns[len(reader.wanted.roles) :], strict=True))
     values = {name: np.full(len(batch.columns[0]), MISSING[name]) for name in names}
     faults: list[tuple[str, np.ndarray]] = []
     dates = Times(np.empty(0))
@@ -44,9 +46,10 @@ def read_extras(batch: Batch, reader: Reader, names: Collection[str]) -> Extras:
                 values[role] = numbers_of(column).astype(np.float32)
                 faults += _faults(role, column, values[role])
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            name = reader.layout.sources()[role]
             raise InputError(
-                f"{reader.file.name}: the column {reader.extras[role]!r} holds {column.type}, and no {role}s. "
-                f"Name another with --{role}-column, or {NO_COLUMN}."
+                f"{reader.file.name}: the column {name!r} holds {column.type}, and no {role}s. "
+                f"Name another with `--{role}-column`, or {NO_COLUMN}."
             ) from None
     return Extras(values, faults, dates._replace(values=np.empty(0)))
 
@@ -55,6 +58,9 @@ def _faults(role: str, column: pa.Array | pa.ChunkedArray, numbers: np.ndarray) 
     if not np.isfinite(numbers).all():
         text = column.cast(pa.string()).fill_null(arrow.text(""))
         blank = arrow.to_numbers(pc.match_substring_regex(text, _NO_VALUE)).astype(bool)
-        yield f"the {role} is no number (--{role}-column {NO_COLUMN} ignores them all)", ~np.isfinite(numbers) & ~blank
+        yield (
+            f"the {role} is no number (`--{role}-column {NO_COLUMN}` ignores them all)",
+            ~np.isfinite(numbers) & ~blank,
+        )
     if role == "weight":
         yield "the weight is negative", numbers < 0

@@ -1,11 +1,13 @@
 """Reads a snapshot's ids and names."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
+from folkrec.core.ids import ID_FORM, TAG_FORM, IdForm
 from folkrec.core.indexing import balanced, offsets
 from folkrec.core.lots import keys_of
 from folkrec.core.text import MIB
@@ -15,6 +17,17 @@ from folkrec.store.snapshot import Snapshot
 
 MAX_ID_BYTES = 16_384
 BATCH_BYTES = 16 * MIB  # of text that is gathered at once
+
+
+READING_RULES = 2  # the setting "reading" of a tensor. One that lacks it was read by release 0.1.0.
+
+
+def id_form(axis: str, settings: Mapping[str, Any]) -> IdForm:
+    """Of a tensor with these settings."""
+    if axis != "tag":
+        return ID_FORM
+    form = TAG_FORM if "reading" in settings else ID_FORM
+    return form._replace(folds_case=not settings.get("data.keep_tag_case"))
 
 
 class Ids:

@@ -9,27 +9,30 @@ import pyarrow.compute as pc
 
 from folkrec.core import arrow
 from folkrec.core.errors import InputError
+from folkrec.core.ids import ID_FORM, IdForm
 from folkrec.core.settings import Settings
 from folkrec.core.sizes import Sizes
 from folkrec.core.text import MIB, counted
 from folkrec.files import strings
-from folkrec.files.columns import Wanted
-from folkrec.files.formats import open_reader, read_columns
+from folkrec.files.formats import open_reader
 from folkrec.files.inputs import InputFile
 from folkrec.files.marks import mark_of
 from folkrec.files.reader import Reader
+from folkrec.files.wanted import Wanted
+from folkrec.files.whole import read_columns
 from folkrec.runtime.budget import Cost
 from folkrec.runtime.pipeline import Pipeline
 from folkrec.runtime.stage import Facts, Job, Stage
 from folkrec.store.arrays import Array
 from folkrec.store.specs import Spec
+from folkrec.tensor.ids import id_form
 from folkrec.tensor.options import DataOptions
 from folkrec.tensor.texts import JoinedTexts, Texts
 
 
 def open_names(axis: str, file: InputFile, encoding: str) -> Reader:
     encoding = Settings({"data.encoding": encoding}).of(DataOptions).encoding
-    reader = open_reader(file, Wanted(("id", "name"), None, "", encoding, f"--{axis}-names-encoding"))
+    reader = open_reader(file, Wanted(("id", "name"), encoding=encoding, encoding_option=f"--{axis}-names-encoding"))
     if reader is None:
         raise InputError(f"{file.name} holds no rows.")
     return reader
@@ -39,7 +42,7 @@ def stage(axis: str, reader: Reader, digest: str, tensor: Stage) -> Stage:
     """Names change no result, so new ones replace the old without asking."""
     return Stage(
         f"names/{axis}",
-        partial(_build, axis, reader, _folds(axis, tensor)),
+        partial(_build, axis, reader, id_form(axis, tensor.settings)),
         partial(_cost, reader),
         (tensor,),
         arrays={f"names/{axis}": Spec(axis, "string", f"the name of each {axis}, or blank")},
@@ -49,11 +52,7 @@ def stage(axis: str, reader: Reader, digest: str, tensor: Stage) -> Stage:
 
 def check(axis: str, reader: Reader, tensor: Stage, pipeline: Pipeline) -> None:
     """Read the whole file, so that a fault in it stops the run before any work is done or any name is lost."""
-    pipeline.run("check names", [partial(_check, reader, _folds(axis, tensor))], _cost(reader, Sizes()))
-
-
-def _folds(axis: str, tensor: Stage) -> bool:
-    return axis == "tag" and not tensor.settings["data.keep_tag_case"]
+    pipeline.run("check names", [partial(_check, reader, id_form(axis, tensor.settings))], _cost(reader, Sizes()))
 
 
 def _cost(reader: Reader, _: Sizes) -> Cost:
@@ -66,20 +65,23 @@ def _cost(reader: Reader, _: Sizes) -> Cost:
     )
 
 
-def _build(axis: str, reader: Reader, fold: bool, job: Job) -> Facts:
-    names, missing = job.one("match", partial(_matched, reader, fold), job.snapshot.array(f"ids/{axis}"))
+def _build(axis: str, reader: Reader, form: IdForm, job: Job) -> Facts:
+    names, missing = job.one("match", partial(_matched, reader, form), job.snapshot.array(f"ids/{axis}"))
     job.publish({f"names/{axis}": JoinedTexts([names])})
-    notes = [f"{reader.file.name} has no name for {counted(missing, axis)}."] if missing else []
+    sources = reader.layout.sources()
+    notes = [f"{reader.file.name}: {axis} from {sources['id']}, name from {sources['name']}."]
+    if missing:
+        notes.append(f"{reader.file.name} has no name for {counted(missing, axis)}.")
     return {"notes": notes, "inputs": [mark_of(reader.file)]}
 
 
-def _check(reader: Reader, fold: bool) -> None:
-    _read(reader, fold)
+def _check(reader: Reader, form: IdForm) -> None:
+    _read(reader, form)
 
 
-def _read(reader: Reader, fold: bool) -> tuple[pa.Array, pa.Array]:
-    keys, names = read_columns(reader)
-    keys, names = strings.normalised(keys, fold=fold), strings.normalised(names, fold=False)
+def _read(reader: Reader, form: IdForm) -> tuple[pa.Array, pa.Array]:
+    columns = read_columns(reader)
+    keys, names = strings.normalised(columns["id"], form), strings.normalised(columns["name"], ID_FORM)
     first = names.take(pc.index_in(keys, keys))
     if len(clashes := np.flatnonzero(arrow.to_numbers(pc.not_equal(first, names)))):
         row = int(clashes[0])
@@ -89,9 +91,9 @@ def _read(reader: Reader, fold: bool) -> tuple[pa.Array, pa.Array]:
     return keys, names
 
 
-def _matched(reader: Reader, fold: bool, ids: Array) -> tuple[Texts, int]:
+def _matched(reader: Reader, form: IdForm, ids: Array) -> tuple[Texts, int]:
     """The name of each id, and how many have none."""
-    keys, names = _read(reader, fold)
+    keys, names = _read(reader, form)
     order = pc.sort_indices(keys)
     keys, names = keys.take(order), names.take(order)
     parts = []

@@ -2,12 +2,14 @@
 
 import codecs
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
 from folkrec.core.settings import Section
-from folkrec.files.columns import NO_COLUMN
+from folkrec.core.sizes import AXES
+from folkrec.files.wanted import NO_COLUMN, PAIR, Wanted
 
 
 class DataOptions(Section):
@@ -20,22 +22,37 @@ class DataOptions(Section):
     columns: tuple[str, str, str] | None = None
     post_columns: tuple[str, str] | None = None
     header: bool | None = None
-    quotes: Literal["double", "backslash", "none"] | None = None
+    quotes: Literal["double", "backslash", "r", "none", "dump"] | None = None
     tag_separator: str | None = Field(default=None, min_length=1)
     keep_tag_case: bool = False
     encoding: str = "utf-8"
+    sheet: str | None = None
+    private_bookmarks: Literal["skip", "read"] | None = None
     time_column: str | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     rating_column: str | None = None
     liked_from: float | None = None
     weight_column: str | None = None
 
+    def wanted(self, kind: str, *, owns_options: bool) -> Wanted:
+        """What to take from an input of "tags", "posts" or "seen"."""
+        shared = {"header", "encoding", "quotes", "date_order", "tag_separator", "sheet", "private_bookmarks"}
+        tags = Wanted(
+            AXES, "columns", self.columns, self.extras(), owns_options=owns_options, **self.model_dump(include=shared)
+        )
+        if kind == "tags":
+            return tags
+        inherited = self.columns[:2] if self.columns and not tags.positions else None
+        pairs = replace(tags, roles=PAIR, option="post_columns", given=self.post_columns or inherited)
+        only_time = {role: name for role, name in pairs.extras.items() if role == "time"}
+        return pairs if kind == "posts" else replace(pairs, extras=only_time, only_seen=True)
+
     def extras(self) -> dict[str, str | None]:
         """The further columns to look for, each under its given name or else under the usual ones."""
         given = {"time": self.time_column, "rating": self.rating_column, "weight": self.weight_column or NO_COLUMN}
         return {role: name for role, name in given.items() if name != NO_COLUMN}
 
-    @field_validator("time_column", "rating_column", "weight_column", mode="before")
+    @field_validator("time_column", "rating_column", "weight_column", "sheet", mode="before")
     @classmethod
     def _as_text(cls, value: Any) -> Any:
         return str(value) if isinstance(value, int) else value

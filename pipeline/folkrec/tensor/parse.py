@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from folkrec.core.errors import InputError
+from folkrec.core.errors import InputError, Question, Reading
 from folkrec.core.text import counted
+from folkrec.core.wording import for_shell
 from folkrec.files import spellings
+from folkrec.files.batch import Doubts, Problem, all_doubts
 from folkrec.files.outputs import Output
-from folkrec.files.reader import Part, Problem, Reader
+from folkrec.files.reader import Part, Reader
 from folkrec.runtime.executor import stop_if_abandoned
 from folkrec.runtime.stage import Job
 from folkrec.store.pieces import Bulk, Slot
@@ -27,13 +29,12 @@ class _Parsed(NamedTuple):
 
     runs: list[Run]
     line_count: int
-    overran: bool
+    doubts: Doubts
     problems: Bulk  # as JSON
     problem_count: int
-    doubtful_quotes: bool  # another reading of them might resolve a problem
 
 
-class _Reading(NamedTuple):
+class ParsedFile(NamedTuple):
     """One way of reading a file."""
 
     reader: Reader
@@ -44,8 +45,8 @@ class _Reading(NamedTuple):
         return [run for part in self.parts for run in part.runs]
 
     @property
-    def overran(self) -> bool:
-        return any(part.overran for part in self.parts)
+    def doubts(self) -> Doubts:
+        return all_doubts([part.doubts for part in self.parts])
 
     @property
     def problem_count(self) -> int:
@@ -64,28 +65,26 @@ class _Reading(NamedTuple):
 
 def parse(
     job: Job, readers: Sequence[Reader], options: DataOptions, bad_rows: Output | None
-) -> tuple[list[Run], list[str]]:
-    """The sorted runs of all files, and notes. A bad row stops the job unless there is a file for `bad_rows`."""
+) -> tuple[list[ParsedFile], list[str]]:
+    """Each file's sorted runs, and notes. A bad row stops the job unless there is a file for `bad_rows`."""
     extras = sorted(set().union(*map(extras_of, readers)))
     task = partial(_read_part, options, extras, bad_rows is not None)
 
-    def read(step: str, readers: Sequence[Reader]) -> list[_Reading]:
+    def read(step: str, readers: Sequence[Reader]) -> list[ParsedFile]:
         parts = [[(reader, part) for part in reader.parts()] for reader in readers]
         parsed = iter(job.map_with_slot(step, task, chain.from_iterable(parts)))
-        return [_Reading(reader, [next(parsed) for _ in own]) for reader, own in zip(readers, parts, strict=True)]
+        return [ParsedFile(reader, [next(parsed) for _ in own]) for reader, own in zip(readers, parts, strict=True)]
 
     readings, notes = [], []
     for number, first in enumerate(read("read", readers), 1):
         tried = [first]
-        while other := _other_reader(tried[-1]):
+        while other := tried[-1].reader.fallback(tried[-1].doubts):
             tried += read(f"read file {number} again, try {len(tried)}", [other])
-        sound = [reading for reading in tried if not reading.overran]
+        sound = [reading for reading in tried if not reading.doubts.spoil_rows]
         best = min(sound, key=lambda reading: reading.problem_count if bad_rows else -reading.first_bad_line())
-        if best is not sound[0]:
-            notes.append(f"{first.reader.file.name}: read with --quotes {best.reader.quoting}.")
         for problem in best.problems():
             if problem.fatal or not bad_rows:
-                remedy = "Mend the row, or set bad rows aside with --bad-rows FILE."
+                remedy = "mend the row, or set bad rows aside with `--bad-rows bad.jsonl`"
                 raise first.reader.error(problem, "" if problem.fatal else remedy)
         if _date_order(best) != (options.date_order or "dmy"):
             (best,) = read(f"read file {number} again, month first", [best.reader.wanting(date_order="mdy")])
@@ -100,17 +99,10 @@ def parse(
             notes.append(f"Set {counted(count, 'bad row')} aside in {bad_rows.target}.")
             if not any(run.rows_read for run in runs):
                 raise InputError(f"Every row is bad. {bad_rows.target} has their causes.")
-    return runs, notes
+    return readings, notes
 
 
-def _other_reader(reading: _Reading) -> Reader | None:
-    """Another way to read the file, if this one left a doubt."""
-    if reading.overran or any(part.doubtful_quotes for part in reading.parts):
-        return reading.reader.fallback(overran=reading.overran)
-    return None
-
-
-def _date_order(reading: _Reading) -> str:
+def _date_order(reading: ParsedFile) -> str:
     """The one that was given, or else the only one that suits all the file's dates."""
     dates = [run.dates for run in reading.runs if run.dates.example]
     orders = [order for order in ("dmy", "mdy") if all(order in own.orders for own in dates)]
@@ -120,19 +112,19 @@ def _date_order(reading: _Reading) -> str:
     if len(orders) == 1 and not given:
         return orders[0]
     if len(orders) == 2:
-        raise InputError(
-            f"{name}: dates such as {dates[0].example!r} could be day-first or month-first. "
-            "Say which with --date-order dmy or --date-order mdy."
-        )
-    remedy = f"All suit --date-order {orders[0]}" if orders else "Write them all one way, or use --time-column none"
+        meanings = {"dmy": "the day first", "mdy": "the month first"}
+        doubt = f"{name}: dates such as {dates[0].example!r} could be day-first or month-first."
+        raise Question(doubt, [], [Reading({"date_order": order}, meanings[order]) for order in orders])
+    remedy = f"All suit `--date-order {orders[0]}`" if orders else "Write them one way, or use `--time-column none`"
     raise InputError(f"{name}: some dates are not {given or 'day-first, and others not month-first'}. {remedy}.")
 
 
-def _set_aside(readings: Iterable[_Reading], output: Output) -> None:
+def _set_aside(readings: Iterable[ParsedFile], output: Output) -> None:
     with output.writing() as sink:
         for reading in readings:
             for found in reading.problems():
-                row = {"file": reading.reader.file.name, "line": found.line, "cause": found.cause, "row": found.text}
+                cause = for_shell(found.cause)
+                row = {"file": reading.reader.file.name, "line": found.line, "cause": cause, "row": found.text}
                 sink.write(f"{json.dumps(row, ensure_ascii=False)}\n".encode())
 
 
@@ -142,22 +134,24 @@ def _read_part(
     reader, part = source
     runs: list[Run] = []
     problems: list[Problem] = []
-    line_count, overran = 0, False
+    line_count, doubts = 0, Doubts()
     with closing(reader.read(part)) as batches:  # closing is when a file that has changed says so
         for batch in batches:
             stop_if_abandoned()
-            run, found = encode(batch, reader, options, extras)
-            runs.append(slot.beside(len(runs)).save(run))
+            if batch.problems and not go_on and batch.doubts.quotings:  # its rows will not be used
+                found = batch.problems
+            else:
+                run, found = encode(batch, reader, options, extras)
+                runs.append(slot.beside(len(runs)).save(run))
             problems += [problem._replace(line=line_count + problem.line) for problem in found]
-            line_count, overran = line_count + batch.line_count, batch.overran
+            line_count, doubts = line_count + batch.line_count, doubts.beside(batch.doubts)
             if problems and not go_on:
                 del problems[1:]
                 break
     return _Parsed(
         runs=runs,
         line_count=line_count,
-        overran=overran,
+        doubts=doubts,
         problems=Bulk(np.frombuffer(json.dumps(problems).encode(), np.uint8)),
         problem_count=len(problems),
-        doubtful_quotes=any(problem.quoting for problem in problems),
     )

@@ -30,7 +30,7 @@ class Liking(NamedTuple):
         if top is None:
             raise InputError(
                 f"The ratings go up to {highest:g}, which is on no usual scale. "
-                "Say from which on a post is liked with --liked-from, or ignore them with --rating-column none."
+                "Say from which on a post is liked with `--liked-from`, or ignore them with `--rating-column none`."
             )
         return cls(float(np.nextafter(np.float32(top / 2), np.float32(top))), f"{top / 2:g} or less out of {top}")
 

@@ -125,8 +125,8 @@ def _refuse_endless_search(job: Job, tensor: Tensor, name: str, options: TensorS
         seconds = cells * _CELL_SECONDS / job.executor.cores
         raise InputError(
             f"The exact search would compute about {cells:.1e} cells ({format_seconds(seconds)} here), past "
-            f"tensor.search_limit={options.search_limit:.0e}. Raise --min-posts, lower tensor.rank, "
-            "use --method blend or diffusion, or raise the limit."
+            f"tensor.search_limit={options.search_limit:.0e}. Raise `--min-posts`, lower tensor.rank, "
+            "use `--method blend` or diffusion, or raise the limit."
         )
 
 

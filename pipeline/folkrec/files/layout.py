@@ -1,0 +1,54 @@
+"""All that a file's head settles, whatever its format."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from folkrec.files import tag_lists
+from folkrec.files.columns import columns_of, extras_in
+from folkrec.files.head import Head, Look
+from folkrec.files.tag_lists import WHOLE, ListForm
+from folkrec.files.wanted import Wanted
+
+
+class Layout(NamedTuple):
+    labels: Sequence[str]  # of all the file's columns
+    has_header: bool
+    columns: Mapping[str, int]  # by role
+    extras: Mapping[str, int]
+    tag_lists: ListForm | None = None  # None while there has been no sign of any
+    unused_numbers: Sequence[int] = ()  # columns; looked for only where rows are ranked
+
+    @property
+    def taken(self) -> list[int]:
+        """In the order of a batch's columns."""
+        return [*self.columns.values(), *self.extras.values()]
+
+    def name_of(self, role: str) -> str:
+        return self.labels[self.columns[role]] if self.has_header else ""
+
+    def sources(self) -> dict[str, str]:
+        return {role: self.labels[k] for role, k in {**self.columns, **self.extras}.items()}
+
+    def unused(self) -> list[str]:
+        return [label for k, label in enumerate(self.labels) if k not in self.taken]
+
+
+def layout_of(head: Head, wanted: Wanted) -> Layout:
+    chosen = columns_of(head, wanted)
+    layout = Layout(
+        labels=[head.label(k) for k in range(head.width)],
+        has_header=head.has_header,
+        columns=dict(zip(wanted.roles, chosen, strict=True)),
+        extras=extras_in(head, wanted, chosen),
+    )
+    if "rank" in wanted.extras:
+        unused = (k for k in range(head.width) if k not in layout.taken)
+        layout = layout._replace(unused_numbers=[k for k in unused if head.look(k) in (Look.NUMBERS, Look.RATINGS)])
+    if "tag" not in wanted.roles:
+        return layout
+    user, item, tag = chosen
+    if tag in head.lists:
+        return layout._replace(tag_lists=WHOLE)
+    name = layout.name_of("tag")
+    form = tag_lists.form_of(head.column(tag), head.file, name, wanted.tag_separator, lambda: head.repeats(user, item))
+    return layout._replace(tag_lists=form)
