@@ -47,6 +47,13 @@ def test_unclear_ratings_are_refused(tmp_path, rating, message):
         opened(write(tmp_path / "in.csv", [("a", "b", "c", 4), ("a", "d", "c", rating)], RATED), tmp_path / "s")
 
 
+def test_a_mistyped_rating_makes_no_scale_of_its_own(read, tmp_path):
+    rows = [(f"u{k}", "a", "x", 1 + k % 5) for k in range(200)]
+    with pytest.raises(InputError, match="end at 5, but for 1 that go up to 55"):
+        read(write(tmp_path / "in.csv", [*rows, ("v", "a", "x", 55)], RATED))
+    assert len(read(tmp_path / "in.csv", liked_from=3)) == 121
+
+
 def test_the_latest_rating_counts_and_covers_the_tags_of_another_file(tmp_path):
     tags = write(tmp_path / "tags.csv", [("ann", item, "x") for item in "abc"])
     changes = [("ann", "a", 5, 100), ("ann", "a", 1, 200), ("ann", "b", 1, 100), ("ann", "b", 5, 200)]

@@ -62,6 +62,11 @@ def test_a_usual_name_needs_no_option(tmp_path, name):
     assert seconds_of(timed(tmp_path, SECONDS, header=(*HEADER[:3], name)), tmp_path / "s") == [SECONDS]
 
 
+def test_a_spreadsheets_day_numbers_are_dates_and_a_counter_is_none(tmp_path):
+    assert seconds_of(timed(tmp_path, "39916.72922454", 39916), tmp_path / "days") == [SECONDS, MIDNIGHT]
+    assert seconds_of(timed(tmp_path, 39916, 39917), tmp_path / "counter") == [39916, 39917]
+
+
 def test_other_names_and_none(tmp_path):
     source = timed(tmp_path, SECONDS, header=(*HEADER[:3], "wann"))
     assert seconds_of(source, tmp_path / "named", time_column="wann") == [SECONDS]

@@ -72,6 +72,7 @@ def test_a_list_from_python(garden, option):
         ("id,reason,sku\n9,spam,503.0\n", "'503.0' where"),
         ("sku-503\nsku-504\n", "Nothing in .*deny, such as 'sku-503', is an item"),
         ("id,reason,blocked_item\n501,spam,999\n", "id and blocked_item could each hold the items"),
+        ("item,reason\n,spam\n", "its column item is blank"),
         ("café\n".encode("cp1252"), "Save it as UTF-8"),
     ],
 )

@@ -6,12 +6,14 @@ import re
 import shutil
 import tarfile
 from pathlib import Path
+from unittest import mock
 
 import folkrec
 import numpy as np
 import pytest
 import zarr
 from folkrec import DamagedStoreError, FolkrecError, InputError
+from folkrec.core.ids import ID_FORM
 from folkrec.store.snapshot import Snapshot
 from support import ROOT, array, files_in, triples, write
 
@@ -163,3 +165,13 @@ def test_a_later_format_is_refused(old):
         with pytest.raises(InputError, match="Upgrade folkrec"):
             verb(old)
     assert files_in(old) == before
+
+
+def test_input_that_the_first_release_read_is_read_again_only_by_force(tmp_path):
+    source, store = write(tmp_path / "in.csv", [("ann", "a", "ｊａｚｚ"), ("bob", "b", "jazz")]), tmp_path / "store"
+    with mock.patch("folkrec.tensor.encode.TAG_FORM", ID_FORM), mock.patch("folkrec.tensor.dataset._RULES", {}):
+        folkrec.run(source, store, method="popular", quiet=True)
+    again = folkrec.run(source, store, method="popular", quiet=True)
+    assert again["stages"]["tensor"]["reused"] and "--force reads it again" in again["notes"][0]
+    assert [row["item"] for row in folkrec.recommend(store, "bob", with_tag="ｊａｚｚ")] == ["a"]
+    assert folkrec.run(source, store, method="popular", force=True, quiet=True)["counts"]["tags"] == 1

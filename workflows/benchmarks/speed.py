@@ -1,5 +1,6 @@
 """folkrec beside the fastest other way to do each piece of work, with a check that both give the same answer."""
 
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -114,6 +115,31 @@ def ingest(bench: Bench) -> Iterator[Row]:
         yield data.replace("tenth", "paper, with URL ids"), "pandas", ours.seconds, peer.seconds
 
 
+def awkward(bench: Bench) -> Iterator[Row]:
+    """Ingest of an awkward file"""
+
+    def saved(name: str, change: Callable[[int, str], str]) -> str:
+        with bench.data("paper").open() as rows, (bench.work / f"{name}.csv").open("w") as sink:
+            sink.writelines(change(number, row) for number, row in enumerate(rows))
+        return name
+
+    def as_r_writes(number: int, row: str) -> str:
+        ending = ['\\" pot', "\\"][number % 2] if number > 1000 and number % 101 == 0 else ""
+        return '"' + row.rstrip("\n").replace(",", '","') + ending + '"\n'
+
+    def with_bad_rows(number: int, row: str) -> str:
+        return row + ['a,b,"open\n', "short\n"][number % 2] if number % 10_001 == 10_000 else row
+
+    ingested = partial(stages, bench, names=("tensor",), method="popular")
+    cases = {
+        "paper, quoted, with R's escapes in 1% of rows": partial(ingested, saved("escapes", as_r_writes)),
+        "paper, with 530 rows for `--bad-rows`": partial(ingested, saved("bad", with_bad_rows), bad_rows=os.devnull),
+    }
+    clean, *others = bench.race(partial(ingested, "paper"), *cases.values())
+    for name, own in zip(cases, others, strict=True):
+        yield name, "the clean file", own.seconds, clean.seconds
+
+
 def _against_itself(bench: Bench, name: str, one: tuple[Any, ...], other: tuple[Any, ...], *jobs: str) -> Iterator[Row]:
     for methods in jobs:
         sides = (partial(exported, bench, "paper", "--method", methods, *options) for options in (one, other))
@@ -144,7 +170,7 @@ def times(bench: Bench) -> Iterator[Row]:
 
 
 RACES: dict[str, Callable[[Bench], Iterator[Row]]] = {
-    race.__name__: race for race in (whole, tucker, search, stripes, diffusion, ingest, times, cores, cluster)
+    race.__name__: race for race in (whole, tucker, search, stripes, diffusion, ingest, awkward, times, cores, cluster)
 }
 
 

@@ -33,7 +33,7 @@ class IdForm(NamedTuple):
     folds_case: bool
 
     def of(self, text: str) -> str:
-        text = unicodedata.normalize(self.unicode_form, text).lstrip("\ufeff").strip()
+        text = unicodedata.normalize(self.unicode_form, text).strip("\ufeff\0").strip()
         return unicodedata.normalize(self.unicode_form, text.casefold()) if self.folds_case else text
 
 

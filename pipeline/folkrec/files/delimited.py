@@ -96,29 +96,29 @@ class Delimited(LineReader):
         if not self.dialect.grammar.are_quotes_regular(standard):
             return None
         try:
-            columns = self._columns(standard, quoted=b'"' in standard)
+            columns = self._columns(standard)
         except pa.ArrowInvalid:
             return None
         if pc.min(pc.binary_length(columns[0])).as_py() == 0 or pc.any(pc.ascii_is_space(columns[0])).as_py():
             return None  # perhaps a blank row
         return Batch(columns, len(columns[0]))
 
-    def _columns(self, standard: bytes | pa.Buffer, *, quoted: bool = True) -> list[pa.ChunkedArray]:
+    def _columns(self, standard: bytes) -> list[pa.ChunkedArray]:
         grammar = self.dialect.grammar
         names = [str(k) for k in range(len(self.dialect.names))]
         taken = [names[k] for k in self.layout.taken]
+        quote = grammar.has_quotes and b'"' in standard and '"'  # Arrow is quicker if it need not look for these
+        nulls = [null for null in grammar.nulls if null[0].encode() in standard]
         table = pyarrow.csv.read_csv(
             pa.py_buffer(standard),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=BLOCK_BYTES),
-            pyarrow.csv.ParseOptions(
-                delimiter=grammar.delimiter, quote_char=quoted and grammar.has_quotes and '"', ignore_empty_lines=False
-            ),
+            pyarrow.csv.ParseOptions(delimiter=grammar.delimiter, quote_char=quote, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(taken, pa.string()),
                 include_columns=taken,
                 check_utf8=False,
-                null_values=list(grammar.nulls),
-                strings_can_be_null=True,
+                null_values=nulls,
+                strings_can_be_null=bool(nulls),
                 quoted_strings_can_be_null=False,
             ),
         )
@@ -134,7 +134,7 @@ class Delimited(LineReader):
         if regular.any():
             kept = as_lines(standard).filter(arrow.from_numbers(regular.view(np.int8)).cast(pa.bool_()))
             _, bounds, content = kept.buffers()
-            columns = self._columns(content[: np.frombuffer(bounds, np.int32)[len(kept)]])
+            columns = self._columns(content[: np.frombuffer(bounds, np.int32)[len(kept)]].to_pybytes())
             batch = Batch.joined([Batch(columns, lines.own, np.flatnonzero(regular)), batch], [0, 0], len(lines))
         batch.doubts = Doubts(overran=bool(lines.later), quotings=self._better_quotings(chunk, batch.problems))
         return batch

@@ -13,6 +13,7 @@ from folkrec.files.wanted import Wanted
 
 SEPARATORS = ("\t", "::", ",", ";", "|", "\x01")  # the last is Hive's
 _TITLE_LINES = 50
+_FIRST_LINES = 150  # from which the dialect is found
 _NULL_WORDS = ("NA", "NULL")  # as R and databases write no value, where they quote all text
 _MOVIELENS_COLUMNS = ("", "", "rating", "timestamp")  # its :: files have no header
 _LESS_LIKELY_ANSWERS = 2
@@ -33,15 +34,16 @@ class Dialect(NamedTuple):
     def head(self, start: str, file: str) -> Head:
         """Of a file that starts with this text."""
         lines = start.split("\n", self.skip + SAMPLE_ROWS)[: self.skip + SAMPLE_ROWS]
-        rows, width = self.grammar.sample(f"{line}\n" for line in lines[self.skip :]), len(self.names)
-        rows = [row for row in rows if len(row) >= width and not any(row[width:]) and any(row) and row != self.names]
+        rows, width = self.grammar.sample("\n".join(lines[self.skip :])), len(self.names)
+        rows = [row for row in rows if len(row) == width or (len(row) > width and not "".join(row[width:]).strip())]
+        rows = [row for row in rows if any(row) and row != self.names]
         shown = [line for line in lines[self.skip - self.has_header :] if line.strip()][: SHOWN_ROWS + self.has_header]
         return Head.of_rows(file, self.names, rows, has_header=self.has_header, shown=lambda: shown)
 
 
 def settle(start: str, wanted: Wanted, file: str, separators: Sequence[str] = SEPARATORS) -> Dialect:
     """The dialect of a file that starts with this text."""
-    lines = [_Line(*pair) for pair in zip(range(SAMPLE_ROWS), io.StringIO(start), strict=False)]
+    lines = [_Line(*pair) for pair in zip(range(_FIRST_LINES), io.StringIO(start), strict=False)]
     if declared := re.fullmatch(r'"?sep=(.)"?.?\s*', lines[0].text, re.IGNORECASE):
         separators, lines = (declared[1],), lines[1:]
     lines = [line for line in lines if line.text.strip(' \t\n,;|"')]
@@ -61,7 +63,8 @@ def settle(start: str, wanted: Wanted, file: str, separators: Sequence[str] = SE
 
 
 def _cells(line: _Line, separator: str) -> list[str]:
-    return next(iter(Grammar(separator, "none" if separator == "::" else "double").sample([line.text])), [])
+    rows = Grammar(separator, "none" if separator == "::" else "double").sample(line.text)
+    return [cell.strip() for cell in rows[0]] if rows else []
 
 
 def _has_fields(line: _Line) -> bool:
@@ -95,7 +98,7 @@ def _find_header(lines: Sequence[_Line], separators: Sequence[str], wanted: Want
 
 def _with_header(header: _Line, separator: str, lines: Sequence[_Line], start: str, wanted: Wanted) -> Dialect:
     names, body = _cells(header, separator), [line for line in lines if line.number > header.number]
-    if _has_row_names([_cells(line, separator) for line in body[:_TITLE_LINES]], names):
+    if _has_row_names(body[:_TITLE_LINES], separator, len(names)):
         names = ["", *names]
     grammar, *rivals = _grammars(separator, len(names), body, start, wanted)
     if grammar.has_quotes and header.text.startswith('"') and _quotes_all_text(body, separator):
@@ -121,7 +124,7 @@ def _grammars(separator: str, width: int, body: Sequence[_Line], start: str, wan
     if may_be_plain and DUMP_NULL in start and re.search(rf"(?m)(^|{mark})\\N({mark}|$)", start):
         return [Grammar(separator, "dump")]
     grammars = [Grammar(separator, "double"), Grammar(separator, "backslash")]
-    if '\\"' in start:
+    if "\\" in start and '\\"' in start:
         grammars.sort(key=lambda grammar: -grammar.regular(grammar.standard(start.encode()), width).sum())
     return [*grammars, Grammar(separator, "none")] if may_be_plain else grammars
 
@@ -133,10 +136,11 @@ def _quotes_all_text(body: Sequence[_Line], separator: str) -> bool:
     return outside != text and set(re.findall(r"[^\W\d]{2,}", outside)) <= {*_NULL_WORDS, "TRUE", "FALSE"}
 
 
-def _has_row_names(body: Sequence[Sequence[str]], header: Sequence[str]) -> bool:
+def _has_row_names(body: Sequence[_Line], separator: str, width: int) -> bool:
     """R's `write.table` numbers the rows, and gives that column no place in the header."""
-    numbered = all(len(row) == len(header) + 1 and row[0] == str(k) for k, row in enumerate(body, 1))
-    return numbered and len(body) > 1 and any(row[-1] for row in body)
+    rows = (_cells(line, separator) for line in body)
+    numbered = all(len(row) == width + 1 and row[0] == str(k) for k, row in enumerate(rows, 1))
+    return numbered and len(body) > 1 and any(_cells(line, separator)[-1] for line in body)
 
 
 def _named_or_not(named: Dialect, unnamed: Dialect, start: str, wanted: Wanted, file: str) -> Dialect:

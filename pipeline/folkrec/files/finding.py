@@ -42,8 +42,8 @@ class Finder:
             found = [named_file(pattern)]
         if not found:
             raise InputError(f"{pattern} matches no data file.")
-        for file in found:
-            self._refuse_part_of_table(file)
+        for folder in {posixpath.dirname(file.location) for file in found if file.location.endswith(".parquet")}:
+            self._refuse_part_of_table(folder)
         return found
 
     def _children(self, folder: str) -> dict[str, bool]:
@@ -108,15 +108,12 @@ class Finder:
                 found.append(file)
         return found
 
-    def _refuse_part_of_table(self, file: InputFile) -> None:
+    def _refuse_part_of_table(self, folder: str) -> None:
         """A shell's glob, too, may reach into a table."""
-        if not file.location.endswith(".parquet"):
-            return
-        folder = file.location
-        while (parent := posixpath.dirname(folder)) not in (folder, "s3:"):
-            folder = parent
-            for mark in _TABLE_FORMATS.keys() & self._listings.get(folder, _TABLE_FORMATS).keys():
-                self._refuse_table(folder, mark)
+        for mark in _TABLE_FORMATS.keys() & self._listings.get(folder, _TABLE_FORMATS).keys():
+            self._refuse_table(folder, mark)
+        if (parent := posixpath.dirname(folder)) not in (folder, "s3:"):
+            self._refuse_part_of_table(parent)
 
     def _refuse_table(self, folder: str, mark: str) -> None:
         table_format, pattern, library = _TABLE_FORMATS[mark]

@@ -10,6 +10,7 @@
 """
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -55,7 +56,7 @@ class Grammar(NamedTuple):
         r"""The same lines with doubled quotes. A ``\"`` before a separator or a line's end is left to end its field."""
         if self.separator == "::":
             chunk = chunk.replace(b"::", _UNIT_SEPARATOR.encode())
-        if not self._escapes_quotes or b'\\"' not in chunk:
+        if not self._escapes_quotes or b"\\" not in chunk:
             return chunk
         codes = np.frombuffer(chunk, np.uint8).copy()
         places = np.flatnonzero(codes[:-2] == ord("\\"))
@@ -91,12 +92,14 @@ class Grammar(NamedTuple):
         """The fields of the row that starts at the first line, by the standard library. It takes the lines it needs."""
         return next(self._rows(lines, strict=True), [])
 
-    def sample(self, lines: Iterable[str]) -> list[list[str]]:
-        """Each row's trimmed fields, read leniently."""
+    def sample(self, text: str) -> list[list[str]]:
+        """Each row's fields, read leniently."""
+        if '"' not in text and not any(null in text for null in self.nulls):
+            return [line.split(self.separator) for line in text.split("\n")]
         rows = []
         with suppress(csv.Error):
-            for row in self._rows(lines, strict=False):
-                rows.append([cell.strip() for cell in row])
+            for row in self._rows(io.StringIO(text), strict=False):
+                rows.append(row)
         return rows
 
     def _rows(self, lines: Iterable[str], *, strict: bool) -> Iterator[list[str]]:

@@ -14,6 +14,7 @@ SHOWN_ROWS = 3
 NUMBER = re.compile(r"-?\d+([.,]\d+)?(e-?\d+)?")
 DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2})([ T]\d\d?:\d\d.*)?")
 _UNIX_SECONDS = (5e8, 4.1e9)  # from 1985 to 2099
+_SPREADSHEET_DAYS = (31_048, 73_051)  # the same years
 _UNITS_IN_A_SECOND = (1, 1e3, 1e6, 1e9)
 _MOST_STARS = 10
 _SHARE_OF_BAD_ROWS = 0.05
@@ -43,7 +44,7 @@ class Head:
 
     @classmethod
     def of_rows(cls, file: str, names: Sequence[str], rows: Sequence[Sequence[str]], **more: Any) -> "Head":
-        return cls(file, names, read_column=lambda k: [row[k] for row in rows], **more)
+        return cls(file, names, read_column=lambda k: [row[k].strip() for row in rows], **more)
 
     @property
     def width(self) -> int:
@@ -87,6 +88,15 @@ class Head:
         if len(values) < SHOWN_ROWS or not all(value.isdecimal() for value in values):
             return False
         return all(float(earlier) < float(later) for earlier, later in pairwise(values))
+
+    def counts_days(self, k: int) -> bool:
+        """Whether it holds times as a spreadsheet counts them, and not just numbers that keep the rows' order."""
+        values = set(self.column(k)) - {""}
+        if not values or not all(map(NUMBER.fullmatch, values)):
+            return False
+        numbers = [float(value.replace(",", ".")) for value in values]
+        is_date = "date" in self.names[k].lower() or not all(number.is_integer() for number in numbers)
+        return is_date and _SPREADSHEET_DAYS[0] <= min(numbers) and max(numbers) < _SPREADSHEET_DAYS[1]
 
     def determines(self, k: int, other: int) -> bool:
         """Whether rows that agree in column `k` agree in the `other`."""

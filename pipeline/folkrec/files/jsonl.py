@@ -35,7 +35,7 @@ _MONGO_WRAPPER = r'\{\s*"\$(?:oid|uuid|date|number(?:Int|Long|Double|Decimal))"\
 def _unwrapped(chunk: bytes) -> bytes:
     """With plain values for those that MongoDB exports as ``{"$oid": …}``. A date may be wrapped twice."""
     for _ in range(2):
-        if b'"$' in chunk:
+        if b"$" in chunk and b'"$' in chunk:  # a single byte is found far sooner
             chunk = pc.replace_substring_regex(as_one(chunk), _MONGO_WRAPPER, r"\1")[0].as_py()
     return chunk
 

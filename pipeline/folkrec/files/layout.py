@@ -7,7 +7,10 @@ from folkrec.files import tag_lists
 from folkrec.files.columns import columns_of, extras_in
 from folkrec.files.head import Head, Look
 from folkrec.files.tag_lists import WHOLE, ListForm
+from folkrec.files.vocabulary import is_plural
 from folkrec.files.wanted import Wanted
+
+_ENOUGH_TAGS = 100  # without a sign of lists, to settle that a column has none
 
 
 class Layout(NamedTuple):
@@ -16,6 +19,7 @@ class Layout(NamedTuple):
     columns: Mapping[str, int]  # by role
     extras: Mapping[str, int]
     tag_lists: ListForm | None = None  # None while there has been no sign of any
+    counts_days: bool = False  # whether its times are a spreadsheet's numbers
     unused_numbers: Sequence[int] = ()  # columns; looked for only where rows are ranked
 
     @property
@@ -41,6 +45,8 @@ def layout_of(head: Head, wanted: Wanted) -> Layout:
         columns=dict(zip(wanted.roles, chosen, strict=True)),
         extras=extras_in(head, wanted, chosen),
     )
+    if "time" in layout.extras:
+        layout = layout._replace(counts_days=head.counts_days(layout.extras["time"]))
     if "rank" in wanted.extras:
         unused = (k for k in range(head.width) if k not in layout.taken)
         layout = layout._replace(unused_numbers=[k for k in unused if head.look(k) in (Look.NUMBERS, Look.RATINGS)])
@@ -51,4 +57,5 @@ def layout_of(head: Head, wanted: Wanted) -> Layout:
         return layout._replace(tag_lists=WHOLE)
     name = layout.name_of("tag")
     form = tag_lists.form_of(head.column(tag), head.file, name, wanted.tag_separator, lambda: head.repeats(user, item))
-    return layout._replace(tag_lists=form)
+    is_plainly_single = not is_plural(name) and sum(map(bool, head.column(tag))) >= _ENOUGH_TAGS
+    return layout._replace(tag_lists=form or (WHOLE if is_plainly_single else None))

@@ -1,8 +1,8 @@
 """Parquet, which is also the form in which tables from Python reach the workers."""
 
 import re
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import pairwise
 
 import pyarrow as pa
@@ -32,25 +32,42 @@ class Parquet(Reader):
             self.header = parquet.schema_arrow.names
             self.list_columns = [k for k, kind in enumerate(parquet.schema_arrow.types) if strings.is_list(kind)]
             self.group_rows = [parquet.metadata.row_group(k).num_rows for k in range(parquet.num_row_groups)]
-        partitions = re.findall(r"([^/=]+)=[^/]*/", file.location)
-        if not all(wanted.candidates(self.header)) and all(wanted.candidates([*self.header, *partitions])):
+            self._refuse_partitioned()
+            self.layout = layout_of(self._head(lambda: nullcontext(parquet)), wanted)
+
+    def _refuse_partitioned(self) -> None:
+        partitions = re.findall(r"([^/=]+)=[^/]*/", self.file.location)
+        found, with_partitions = (self.wanted.candidates([*self.header, *more]) for more in ((), partitions))
+        if all(with_partitions) and not all(found):
             raise InputError(
-                f"{file.name} has a column only in its folder's name. Save the table without partitioning by it."
+                f"{self.file.name} has a column only in its folder's name. Save the table without partitioning by it."
             )
-        self.layout = layout_of(self.head(), wanted)
 
     def head(self) -> Head:
+        return self._head(self._opened)
+
+    def _head(self, opened: Callable[[], AbstractContextManager[pq.ParquetFile]]) -> Head:
+        def sample(k: int) -> list[str]:
+            with opened() as parquet:
+                return self._sample(parquet, k)
+
         def shown() -> list[str]:
             rows = zip(*(head.column(k)[:SHOWN_ROWS] for k in range(head.width)), strict=True)
             return [", ".join(row) for row in (self.header, *rows)]
 
-        name, from_table = self.file.name, self.file.from_table
-        head = Head(name, self.header, True, self._sample, shown, lists=self.list_columns, from_table=from_table)
+        head = Head(
+            self.file.name,
+            self.header,
+            has_header=True,
+            read_column=sample,
+            shown=shown,
+            lists=self.list_columns,
+            from_table=self.file.from_table,
+        )
         return head
 
-    def _sample(self, k: int) -> list[str]:
-        with self._opened() as parquet:
-            first = next(parquet.iter_batches(SAMPLE_ROWS, columns=[self.header[k]], use_threads=False), None)
+    def _sample(self, parquet: pq.ParquetFile, k: int) -> list[str]:
+        first = next(parquet.iter_batches(SAMPLE_ROWS, columns=[self.header[k]], use_threads=False), None)
         if first is None:
             return []
         column = first.column(0)

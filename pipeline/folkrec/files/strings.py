@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from folkrec.core import arrow
 from folkrec.core.ids import IdForm
 
-_BLANKS = "".join(filter(str.isspace, map(chr, range(128))))
+_BLANKS = "\0" + "".join(filter(str.isspace, map(chr, range(128))))  # exports of fixed width pad with the first
 _LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 _UUID_BYTES = 16
 
@@ -75,6 +75,11 @@ def _bare(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
 
 def _without_zeros(number: str) -> str:
     return number.rstrip("0").rstrip(".") if "." in number else number
+
+
+def may_hold(text: pa.Array, character: str) -> bool:
+    """False only if none of the strings has this ASCII character. It is far quicker than a search of each."""
+    return bool((np.frombuffer(text.buffers()[2] or b"", np.uint8) == ord(character)).any())
 
 
 def trimmed(text: pa.Array) -> pa.Array:

@@ -69,6 +69,7 @@ _SYNTAXES = {
     "|a|b|": _Syntax(r"\|(.*)\|", r"[^|]+"),
     "#a #b": _Syntax(r"((?:#[^\s#,;|]+\s*)+)", r"#[^\s#]+"),
 }
+_OPENINGS = (*"[({<|#", "c(")
 _R_VECTOR = 'c("a", "b")'  # R writes a list of one as the bare tag
 _R_SYNTAX = _Syntax(rf"c\(((?:{_LITERAL}(?![\d.])\s*+,?\s*+)++)\)", _LITERAL, _literal_element)
 
@@ -117,7 +118,8 @@ def form_of(
         return ListForm(syntax=syntax)
     if separator is not None or vocabulary.is_sequence(name):
         return ListForm.separated_by(separator or " ")
-    marks = [mark for mark in f"{MARKS} " if _may_separate(mark, values, name, posts_repeat)]
+    present = set("".join(values))
+    marks = [mark for mark in f"{MARKS} " if mark in present and _may_separate(mark, values, name, posts_repeat)]
     if not marks:
         return None
     marks.sort(key=lambda mark: (mark == " ", -sum(mark in value for value in values)))
@@ -139,10 +141,12 @@ def described(tags: Sequence[str]) -> str:
 
 def _syntax_of(values: Sequence[str], expects_lists: bool) -> str | None:
     """The one that most values have. A few tags such as ``[live]`` do not make a column of lists."""
+    if not any(value.startswith(_OPENINGS) for value in values):
+        return None
     distinct = [value for value in dict.fromkeys(values) if not _NO_LIST.fullmatch(value)]
     if any(value.startswith('c("') and _R_SYNTAX.elements(value) for value in distinct):
         return _R_VECTOR
-    if 2 * sum(value[0] in "[({<|#" for value in distinct) <= len(distinct):
+    if 2 * sum(value.startswith(_OPENINGS) for value in distinct) <= len(distinct):
         return None
     fitting = {
         name: [tags for tags in map(syntax.elements, distinct) if tags is not None]
@@ -161,8 +165,10 @@ def _syntax_of(values: Sequence[str], expects_lists: bool) -> str | None:
 
 def _may_separate(mark: str, values: Sequence[str], name: str, posts_repeat: Callable[[], bool]) -> bool:
     """Single tags hold commas and blanks too. A list's parts, unlike theirs, turn up in other values."""
+    if mark == " " and vocabulary.is_usual(name) and not vocabulary.is_plural(name):
+        return False
     marked = [value for value in values if (_BLANK_ALONE.search(value) if mark == " " else mark in value)]
-    if not marked or (mark == " " and vocabulary.is_usual(name) and not vocabulary.is_plural(name)):
+    if not marked:
         return False
     parts = {value: {part.strip() for part in value.split(mark)} - {""} for value in values}
     uses = Counter(part for own in parts.values() for part in own)

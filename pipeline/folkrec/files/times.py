@@ -22,6 +22,7 @@ _DATE = (
 _WEEKDAY = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 _MONTH_THEN_DAY = r"(?i)^([a-z]+)\.? (\d\d?),? "
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_SPREADSHEET_EPOCH, _SECONDS_A_DAY = 25_569, 86_400  # the number of 1 January 1970
 _CENTURY_PIVOT = 70  # two-digit years below it are in the 2000s
 
 
@@ -55,6 +56,12 @@ def times_of_parts(day: pa.Array, month: pa.Array, year: pa.Array) -> np.ndarray
     return _plausible(_midnights(*(np.nan_to_num(numbers_of(part)).astype(np.int64) for part in (year, month, day))))
 
 
+def times_of_days(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """From days since 30 December 1899, as spreadsheets count them, to the second."""
+    seconds = np.rint((np.nan_to_num(numbers_of(column)) - _SPREADSHEET_EPOCH) * _SECONDS_A_DAY)
+    return _plausible(np.clip(seconds * MICROSECONDS, 0, _LATEST).astype(np.int64))
+
+
 def numbers_of(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """As float64, with NaN for what is no number. A decimal comma will do."""
     try:
@@ -76,7 +83,7 @@ def _plausible(times: np.ndarray) -> np.ndarray:
 
 
 def _from_unix(numbers: np.ndarray) -> np.ndarray:
-    """Each number's size says its unit. A small one, such as a day's number, passes for seconds and keeps its order."""
+    """Each number's size says its unit. A small one, such as a counter, passes for seconds and keeps its order."""
     numbers = np.clip(numbers, 0, _LATEST * 1000)
     times = numbers // 1000
     for bound, microseconds in reversed(_UNITS):

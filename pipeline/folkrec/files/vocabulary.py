@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 # Each axis's own word comes first.
@@ -72,6 +73,7 @@ _USUAL = set().union(*_AXIS_NAMES.values(), *_OTHER_NAMES["id"], *_OTHER_NAMES["
 DATE_PARTS = ("day", "month", "year")
 
 
+@lru_cache(maxsize=1024)  # a folder's files share their names
 def plain(name: str) -> str:
     """Without case, punctuation, or the type that RecBole's headers add."""
     return re.sub(r"[\W_]", "", _RECBOLE_TYPE.sub("", name).casefold())

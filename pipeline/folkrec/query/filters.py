@@ -48,8 +48,9 @@ def allowed_items(tensor: Tensor, filters: Filters, reporter: Reporter) -> np.nd
 def _lists(matcher: Matcher, kind: str, given: Mapping[str, Any], column: str | None) -> list[ItemList]:
     typed: list[Any] = []
     saved = listed(given.get(f"{kind}_file"))
-    for value in listed(given.get(kind)):
-        (saved if is_table(value) or isinstance(value, os.PathLike) else typed).append(value)
+    is_series = hasattr(given.get(kind), "to_frame")
+    for value in [given[kind]] if is_series else listed(given.get(kind)):
+        (saved if is_series or is_table(value) or isinstance(value, os.PathLike) else typed).append(value)
     in_files = (found for source in saved for found in matcher.saved(source, f"the {kind} table", column))
     return [matcher.typed(f"The {kind} list", typed), *in_files]
 

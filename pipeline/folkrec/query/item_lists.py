@@ -42,7 +42,7 @@ class Matcher(NamedTuple):
         files = Finder().files(source) if is_path(source) else [as_file(source, table_name)]
         found = [self._checked(self._in_file(file, column)) for file in files]
         if not any(len(own.items) for own in found) and (lost := next((own for own in found if own.unknown), None)):
-            where = f"the column {lost.column} of {lost.name}" if lost.column else lost.name
+            where = f"{lost.name} ({lost.column})" if lost.column else lost.name
             raise InputError(f"Nothing in {where}, such as {lost.unknown[0]!r}, is an item of the store.")
         return found
 
@@ -78,6 +78,8 @@ class Matcher(NamedTuple):
         values, label = read_columns(reader)["item"].to_pylist(), reader.layout.sources()["item"]
         if reader.repeats_header and not vocabulary.is_usual(label) and len(self._matched("", [label]).items):
             values.append(label)  # what passed for a header is the first row
+        if values and not any(map(str.strip, values)) and vocabulary.is_usual(label):
+            raise InputError(f"{reader.file.name} has rows, but its column {label} is blank in all of them.")
         found = self._matched(reader.file.name, values)._replace(column=label)
         return found if reader.layout.has_header else _without_header(found, values[:1])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from folkrec.store.pieces import Bulk
 from folkrec.tensor import clock, schema
 from folkrec.tensor.counting import Draft, Source, Tally, tally
 from folkrec.tensor.options import DataOptions
-from folkrec.tensor.posts import Liking, are_liked, settled
+from folkrec.tensor.posts import Liking, RatingRange, are_liked, settled
 from folkrec.tensor.rows import REMOVED, BulkRows, Rows, joined_columns
 from folkrec.tensor.schema import POST_COLUMNS
 from folkrec.tensor.texts import JoinedTexts, Texts
@@ -104,14 +104,11 @@ def store_tensor(job: Job, draft: Draft, options: DataOptions, beside: Mapping[s
 def _liking(job: Job, draft: Draft, liked_from: float | None) -> Liking:
     if liked_from is not None or "rating" not in draft.extras:
         return Liking.from_rating(liked_from or 0)
-    ends = [end for own in job.map("rating scale", _rating_ends, draft.sources) for end in own]
-    return Liking.of_scale(min(ends), max(ends)) if ends else Liking.from_rating(0)
+    return Liking.of_scale(reduce(RatingRange.beside, job.map("rating scale", _rating_range, draft.sources)))
 
 
-def _rating_ends(source: Source) -> list[float]:
-    ratings = source().extras["rating"]
-    ratings = ratings[~np.isnan(ratings)]
-    return [float(ratings.min()), float(ratings.max())] if len(ratings) else []
+def _rating_range(source: Source) -> RatingRange:
+    return RatingRange.of(source().extras["rating"])
 
 
 def _joined(blocks: Sequence[_Block]) -> dict[str, Chunked]:

@@ -29,6 +29,8 @@ from folkrec.tensor.options import DataOptions
 from folkrec.tensor.parse import ParsedFile, parse
 from folkrec.tensor.tables import spill
 
+_RULES = {READING_RULES: 2}
+
 
 @dataclass
 class Dataset:
@@ -94,14 +96,14 @@ class Dataset:
         settings = {key: value for key, value in self.options.flat().items() if not key.endswith("_column")}
         layouts = [reader.layout for reader in self.readers]
         extras = sorted({f"{role} from {own.labels[k]}" for own in layouts for role, k in own.extras.items()})
-        settings |= {"input": content, "reading": READING_RULES, "extras": extras}
+        settings |= {"input": content, "extras": extras, **_RULES}
         keeps_log = keeps_log and self.has("time")
         return building.stage(
             partial(self._ingest, [self.readers[k] for k in order], bad_rows, keeps_log),
             partial(self._cost, keeps_log),
             settings=settings | ({"log": True} if keeps_log else {}),
             # What earlier rules have read stays as it is, until the user allows it to be replaced.
-            defaults={**DataOptions.defaults(), "extras": [], "reading": None if pipeline.force else READING_RULES},
+            defaults={**DataOptions.defaults(), "extras": [], **({} if pipeline.force else _RULES)},
             labels={
                 "input": "the input's content",
                 "log": "a split by time needs each row's own time, which it has not kept",
@@ -118,7 +120,7 @@ class Dataset:
         opened = {reader.file.location for reader in self.readers}
         if empty := [file.name for file in self.files if file.location not in opened]:
             reporter.note(f"No rows in {listing(empty)}.")
-        if snapshot.has("tensor") and "reading" not in snapshot.record("tensor").settings and not pipeline.force:
+        if snapshot.has("tensor") and READING_RULES not in snapshot.record("tensor").settings and not pipeline.force:
             reporter.note("Release 0.1.0 read this store's input, by looser rules. --force reads it again.")
 
     def _check_extras(self) -> None:

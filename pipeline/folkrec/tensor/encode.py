@@ -120,22 +120,11 @@ def _faults(rows: Rows, texts: list[pa.Array]) -> Iterator[tuple[str, np.ndarray
         lengths = arrow.to_numbers(pc.binary_length(text))
         if axis != "tag" and not lengths.all():
             yield f"the {axis} is missing", (lengths == 0)[codes]
-        if axis != "tag" and (rounded := _rounded(text)) is not None:
+        if axis != "tag" and strings.may_hold(text, "+"):
+            rounded = arrow.to_numbers(pc.match_substring_regex(text, _ROUNDED)).astype(bool)
             yield f"a spreadsheet has rounded the {axis}, which must be saved as text", rounded[codes]
         if lengths.max(initial=0) > MAX_ID_BYTES:
             yield (f"the {axis} is longer than the limit, {MAX_ID_BYTES:,} bytes", (lengths > MAX_ID_BYTES)[codes])
-
-
-def _rounded(text: pa.Array) -> np.ndarray | None:
-    """Which of these sorted ids are `_ROUNDED`, if any is."""
-    bounds = [(_place(text, f"{digit},"), _place(text, f"{digit}/")) for digit in range(1, 10)]  # "," and "." < "/"
-    if not any(pc.match_substring_regex(text[start:stop], _ROUNDED).true_count for start, stop in bounds):
-        return None
-    return arrow.to_numbers(pc.match_substring_regex(text, _ROUNDED)).astype(bool)
-
-
-def _place(text: pa.Array, value: str) -> int:
-    return bisect_left(text, value, key=lambda own: own.as_py())
 
 
 def _repeated_header(rows: Rows, texts: list[pa.Array], reader: Reader, tag_form: IdForm) -> np.ndarray:
@@ -144,7 +133,7 @@ def _repeated_header(rows: Rows, texts: list[pa.Array], reader: Reader, tag_form
     for role, codes, text in zip(reader.wanted.roles, rows.axes, texts, strict=False):
         if same.any():
             name = (tag_form if role == "tag" else ID_FORM).of(reader.layout.name_of(role))
-            place = _place(text, name)
+            place = bisect_left(text, name, key=lambda own: own.as_py())
             is_there = place < len(text) and text[place].as_py() == name
             same &= (codes == place) & is_there
     return same

@@ -11,7 +11,7 @@ from folkrec.core import arrow
 from folkrec.core.errors import InputError
 from folkrec.files.batch import Batch
 from folkrec.files.reader import Reader
-from folkrec.files.times import Times, numbers_of, times_of, times_of_parts
+from folkrec.files.times import Times, numbers_of, times_of, times_of_days, times_of_parts
 from folkrec.files.vocabulary import DATE_PARTS
 from folkrec.files.wanted import NO_COLUMN
 from folkrec.tensor.rows import MISSING
@@ -37,7 +37,9 @@ def read_extras(batch: Batch, reader: Reader, names: Collection[str]) -> Extras:
     dates = Times(np.empty(0))
     for role, column in columns.items():
         try:
-            if role == "time":
+            if role == "time" and reader.layout.counts_days:
+                values["time"] = times_of_days(column)
+            elif role == "time":
                 dates = times_of(column, reader.wanted.date_order or "dmy")
                 values["time"] = dates.values
             elif role == DATE_PARTS[0]:

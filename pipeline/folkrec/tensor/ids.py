@@ -19,14 +19,14 @@ MAX_ID_BYTES = 16_384
 BATCH_BYTES = 16 * MIB  # of text that is gathered at once
 
 
-READING_RULES = 2  # the setting "reading" of a tensor. One that lacks it was read by release 0.1.0.
+READING_RULES = "reading"  # the setting that has their version. A tensor that lacks it was read by release 0.1.0.
 
 
 def id_form(axis: str, settings: Mapping[str, Any]) -> IdForm:
     """Of a tensor with these settings."""
     if axis != "tag":
         return ID_FORM
-    form = TAG_FORM if "reading" in settings else ID_FORM
+    form = TAG_FORM if READING_RULES in settings else ID_FORM
     return form._replace(folds_case=not settings.get("data.keep_tag_case"))
 
 

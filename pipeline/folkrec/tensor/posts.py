@@ -9,6 +9,23 @@ from folkrec.core.times import NO_TIME
 from folkrec.tensor.rows import REMOVED, Rows
 
 _SCALE_TOPS = (1, 5, 10, 100)
+_SHARE_OF_SLIPS = 0.01  # of ratings, that may be mistyped without making a scale of their own
+
+
+class RatingRange(NamedTuple):
+    lowest: float
+    highest: float
+    within: list[int]  # how many ratings each usual scale holds
+
+    @classmethod
+    def of(cls, ratings: np.ndarray) -> "RatingRange":
+        ratings = ratings[~np.isnan(ratings)]
+        within = [int(np.count_nonzero(ratings <= top)) for top in _SCALE_TOPS]
+        return cls(float(ratings.min(initial=np.inf)), float(ratings.max(initial=-np.inf)), within)
+
+    def beside(self, other: "RatingRange") -> "RatingRange":
+        within = np.add(self.within, other.within).tolist()
+        return RatingRange(min(self.lowest, other.lowest), max(self.highest, other.highest), within)
 
 
 class Liking(NamedTuple):
@@ -22,16 +39,19 @@ class Liking(NamedTuple):
         return cls(float(np.float32(least)), f"below {least:g}")
 
     @classmethod
-    def of_scale(cls, lowest: float, highest: float) -> "Liking":
+    def of_scale(cls, ratings: RatingRange) -> "Liking":
         """The upper half of the usual scale that holds these ratings, whether or not they reach its ends."""
-        if lowest < 0:
+        if ratings.lowest < 0 or ratings.lowest > ratings.highest:
             return cls.from_rating(0)
-        top = next((top for top in _SCALE_TOPS if highest <= top), None)
+        remedy = "Say from which on a post is liked with `--liked-from`, or ignore them with `--rating-column none`."
+        top = next((top for top in _SCALE_TOPS if ratings.highest <= top), None)
         if top is None:
-            raise InputError(
-                f"The ratings go up to {highest:g}, which is on no usual scale. "
-                "Say from which on a post is liked with `--liked-from`, or ignore them with `--rating-column none`."
-            )
+            raise InputError(f"The ratings go up to {ratings.highest:g}, which is on no usual scale. {remedy}")
+        for smaller, count in zip(_SCALE_TOPS, ratings.within, strict=True):
+            if 0 < (beyond := ratings.within[-1] - count) < _SHARE_OF_SLIPS * count:
+                raise InputError(
+                    f"The ratings end at {smaller}, but for {beyond:,} that go up to {ratings.highest:g}. {remedy}"
+                )
         return cls(float(np.nextafter(np.float32(top / 2), np.float32(top))), f"{top / 2:g} or less out of {top}")
 
 
