@@ -94,7 +94,7 @@ def small_blocks(monkeypatch):
         "store.chunked.CHUNK_BYTES": 1024,
         "store.chunked.TEXT_CHUNK_ROWS": 7,
         "files.reader.PART_BYTES": 1500,
-        "tensor.merge._RANGE_BYTES": 128,
+        "tensor.numbering._RANGE_BYTES": 128,
         "runtime.shuffle.RANGE_ROWS": 200,
         "methods.tall._STRIPE_BYTES": 512,
         "methods.diffusion.scorer.ITEM_ENTRIES_AT_ONCE": 300,

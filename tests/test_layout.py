@@ -7,7 +7,20 @@ from pathlib import Path
 import folkrec
 
 PACKAGE = Path(folkrec.__file__).parent
-LAYERS = ["core", "kernels", "store", "runtime", "files", "tensor", "methods", "query", "evaluation", "api", "cli"]
+LAYERS = [
+    "core",
+    "kernels",
+    "store",
+    "runtime",
+    "files",
+    "tensor",
+    "methods",
+    "site",
+    "query",
+    "evaluation",
+    "api",
+    "cli",
+]
 MODULES = {
     ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
         file.read_text()

@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from folkrec.api.demonstration import demo
     from folkrec.api.evaluating import evaluate
     from folkrec.api.generating import generate
+    from folkrec.api.publishing import block, forget, publish, rollback, update
     from folkrec.api.running import plan, run
     from folkrec.api.upgrading import upgrade
+    from folkrec.query.comparing import compare
     from folkrec.query.exporting import export
     from folkrec.query.inspecting import inspect
     from folkrec.query.recommending import recommend
@@ -23,7 +25,13 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Results": "query.results",
+    "block": "api.publishing",
+    "compare": "query.comparing",
     "demo": "api.demonstration",
+    "forget": "api.publishing",
+    "publish": "api.publishing",
+    "rollback": "api.publishing",
+    "update": "api.publishing",
     "evaluate": "api.evaluating",
     "export": "query.exporting",
     "generate": "api.generating",
@@ -42,17 +50,23 @@ __all__ = [
     "InputError",
     "Question",
     "Results",
+    "block",
+    "compare",
     "demo",
     "evaluate",
     "export",
+    "forget",
     "generate",
     "inspect",
     "open",
     "plan",
+    "publish",
     "recommend",
+    "rollback",
     "run",
     "similar",
     "suggest_tags",
+    "update",
     "upgrade",
 ]
 

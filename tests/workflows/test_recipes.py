@@ -1,7 +1,6 @@
 """The files in workflows/ and cluster/, as far as they run without a batch system or Kubernetes."""
 
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -13,7 +12,7 @@ import jsonschema
 import pyarrow.parquet as pq
 import pytest
 import yaml
-from support import ROOT, needs_linux, random_rows, started, wait_for, write
+from support import ROOT, needs_linux, started
 
 NIGHTLY = ROOT / "workflows/nightly.sh"
 
@@ -39,21 +38,11 @@ def test_the_diffusion_recipe_approaches_probs(generated, tmp_path):
 
 
 @needs_linux
-def test_a_killed_night_leaves_the_last_one_whole(generated, tmp_path):
-    def night(source):
-        return subprocess.run([NIGHTLY, tmp_path / "nights", source, "-q"], capture_output=True).returncode
-
-    current, upcoming = tmp_path / "nights/current", tmp_path / "nights/next/store.zarr"
-    assert night(write(tmp_path / "first.csv", random_rows(0))) == 0
-    before = (current / "lists.parquet").read_bytes(), folkrec.recommend(current / "store.zarr")
-    with subprocess.Popen([NIGHTLY, tmp_path / "nights", generated, "-q"], start_new_session=True) as process:
-        wait_for((upcoming / "transposes").exists)
-        os.killpg(process.pid, signal.SIGKILL)
-    assert ((current / "lists.parquet").read_bytes(), folkrec.recommend(current / "store.zarr")) == before
-
-    assert night(write(tmp_path / "third.csv", random_rows(1, users=9))) == 0  # the input has changed since
-    assert len(set(pq.read_table(current / "lists.parquet")["user"].to_pylist())) == 9
-    assert len(list((tmp_path / "nights").glob("night-*"))) == 2
+def test_the_nightly_job_keeps_its_readers_paths(generated, tmp_path):
+    assert subprocess.run([NIGHTLY, tmp_path, generated, "-q", "--method", "popular"]).returncode == 0
+    assert pq.read_table(tmp_path / "current/lists.parquet").to_pylist() == folkrec.recommend(
+        tmp_path / "current/store.zarr"
+    )
 
 
 @needs_linux

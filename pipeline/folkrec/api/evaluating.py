@@ -20,6 +20,7 @@ from folkrec.files.tabular import format_of, write_table
 from folkrec.files.wanted import NO_COLUMN, PAIR
 from folkrec.runtime.budget import Cost
 from folkrec.runtime.pipeline import Pipeline
+from folkrec.tensor.changes import Kind
 from folkrec.tensor.dataset import Dataset
 from folkrec.tensor.ids import Ids
 from folkrec.tensor.log import Log
@@ -83,7 +84,7 @@ def evaluate(
 
     unfiltered = request.settings.updated({"data.min_posts": 1}).of(DataOptions)
     pairs = {
-        name: Dataset({"posts": listed(given)}, _for_pairs(unfiltered), owns_options=False)
+        name: Dataset({Kind.POSTS: listed(given)}, _for_pairs(unfiltered), owns_options=False)
         for name, given in (("test", test), ("validation", validation))
         if given is not None
     }

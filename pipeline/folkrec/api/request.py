@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from folkrec.core.arguments import PathLike, list_length, listed
 from folkrec.core.errors import InputError
@@ -25,6 +25,7 @@ from folkrec.runtime.progress import Reporter
 from folkrec.runtime.stage import Stage
 from folkrec.store.objects import resolve
 from folkrec.tensor import names
+from folkrec.tensor.changes import Changes, Kind
 from folkrec.tensor.dataset import Dataset, fingerprints
 from folkrec.tensor.options import DataOptions
 
@@ -70,15 +71,25 @@ class Options(TypedDict, total=False):
 _PLAIN_KEYS = ("method", "n", "workers", "memory", "cluster")  # what a config file can hold beside settings
 
 
+class SiteInput(NamedTuple):
+    """What a site adds to a request."""
+
+    changes: Changes
+    remove: Any
+    inherited: Mapping[str, Any]  # the current store's settings, methods and `n`, which all else overrides
+
+
 class Request:
     """Options override ``set``, which overrides the config file."""
 
-    def __init__(self, inputs: Any, options: Options) -> None:
+    def __init__(self, inputs: Any, options: Options, site: "SiteInput | None" = None) -> None:
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"unexpected option {sorted(unknown)[0]!r}")
         given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
         values = flatten(read_toml(given["config"])) if "config" in given else {}
+        values = {**(site.inherited if site else {}), **values}
         self.given = {key: values.pop(key) for key in _PLAIN_KEYS if key in values} | given
+        self.site = site
         values |= flatten(given.get("set", {}))
         values |= {f"data.{name}": given[name] for name in DataOptions.model_fields if name in given}
         self.settings = Settings(values | {key: given[key] for key in ("seed",) if key in given})
@@ -105,8 +116,11 @@ class Request:
         self._targets: list[str] = []
 
     def dataset_under(self, settings: Settings) -> Dataset:
-        pairs = {kind: listed(self.given.get(kind)) for kind in ("posts", "seen")}
-        return Dataset({"tags": self.inputs, **pairs}, settings.of(DataOptions))
+        given = {Kind.TAGS: self.inputs, **{kind: listed(self.given.get(kind)) for kind in (Kind.POSTS, Kind.SEEN)}}
+        if self.site is None:
+            return Dataset(given, settings.of(DataOptions))
+        given[Kind.REMOVE] = listed(self.site.remove)
+        return Dataset(given, settings.of(DataOptions), changes=self.site.changes)
 
     def also_reads(self, files: Iterable[InputFile]) -> None:
         """To be called before any `output`."""
@@ -149,7 +163,8 @@ class Request:
         location = resolve(out)
         if inside := [target for target in self._targets if f"{target}/".startswith(f"{location}/")]:
             raise InputError(f"{inside[0]} lies inside the store. Choose a place beside it.")
-        with self.executing() as executor, opened(location, executor, self.reporter, force=self.force) as pipeline:
+        force = self.force or self.site is not None  # nobody reads a night before it is published
+        with self.executing() as executor, opened(location, executor, self.reporter, force=force) as pipeline:
             yield pipeline
 
     def name_stages(self, tensor: Stage, pipeline: Pipeline) -> list[Stage]:

@@ -8,10 +8,12 @@ from folkrec.api.request import Options, Request
 from folkrec.core.arguments import PathLike
 from folkrec.core.errors import InputError
 from folkrec.core.sizes import Sizes
+from folkrec.files.outputs import Output
 from folkrec.files.tabular import format_of
 from folkrec.kernels.top import EVERYTHING
 from folkrec.methods import lists, newcomers
 from folkrec.query.exporting import write_lists
+from folkrec.query.handles import Opened
 from folkrec.query.lists import Lists
 from folkrec.runtime import reuse
 from folkrec.runtime.budget import peak_disk_bytes
@@ -52,14 +54,13 @@ def run(
     bad_rows, output = request.bad_rows(), request.optional_output(export, "export")
     names = [method.name for method in request.methods]
     with request.pipeline(out) as pipeline:
-        stages = pipeline.update(_stages(request, request.dataset.stage(pipeline, bad_rows), pipeline))
-        lengths = pipeline.snapshot.manifest.request.get("n", {}) | dict.fromkeys(names, request.n)
-        pipeline.remember({"method": names[0], "n": lengths})
+        stages = build(request, pipeline, bad_rows)
         tensor = Tensor.of(pipeline.snapshot)
         if output is not None:
-            chosen = [Lists.of(tensor, name, None, EVERYTHING, request.reporter) for name in names]
+            view = Opened.of(pipeline.snapshot).view()
+            chosen = [Lists.of(view, name, None, EVERYTHING, request.reporter) for name in names]
             memory = request.given.get("memory")
-            write_lists(output, chosen, raw=raw, workers=None, memory=memory, reporter=request.reporter)
+            write_lists(output, view, chosen, raw=raw, workers=None, memory=memory, reporter=request.reporter)
     return {
         "store": tensor.snapshot.location,
         "counts": tensor.sizes.counts(),
@@ -67,6 +68,15 @@ def run(
         "notes": request.reporter.notes,
         "seconds": time.perf_counter() - started,
     }
+
+
+def build(request: Request, pipeline: Pipeline, bad_rows: Output | None, spare: int = 0) -> dict[str, Any]:
+    """Bring the store up to the request, with lists that are `spare` items longer. Returns each stage's timing."""
+    stages = pipeline.update(_stages(request, request.dataset.stage(pipeline, bad_rows), pipeline, spare))
+    names = [method.name for method in request.methods]
+    lengths = pipeline.snapshot.manifest.request.get("n", {}) | dict.fromkeys(names, request.n)
+    pipeline.remember({"method": names[0], "n": lengths})
+    return stages
 
 
 def plan(inputs: Any = None, out: PathLike | None = None, **options: Unpack[Options]) -> dict[str, Any]:
@@ -127,8 +137,10 @@ def _ingested_sizes(tensor: Stage, pipeline: Pipeline) -> Sizes:
         return Tensor.of(pipeline.snapshot).sizes
 
 
-def _stages(request: Request, tensor: Stage, pipeline: Pipeline) -> list[Stage]:
-    orders, snapshot = transposes.stage(tensor), pipeline.snapshot
-    wanted = [lists.stage(method(request.settings), tensor, orders, request.n, snapshot) for method in request.methods]
+def _stages(request: Request, tensor: Stage, pipeline: Pipeline, spare: int = 0) -> list[Stage]:
+    orders, snapshot, wanted = transposes.stage(tensor), pipeline.snapshot, []
+    for method in (kind(request.settings) for kind in request.methods):
+        n = max(min(request.n + spare, method.pool() or request.n + spare), request.n)  # which takes no wider pool
+        wanted.append(lists.stage(method, tensor, orders, n, snapshot))
     fallback = [newcomers.stage(tensor)] if request.dataset.has("time") else []
     return [*request.name_stages(tensor, pipeline), *fallback, *wanted]

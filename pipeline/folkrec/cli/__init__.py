@@ -34,7 +34,7 @@ def execute(arguments: Sequence[str] | None = None) -> int:
         print("folkrec:", "\n".join(map(printable, error.shell_lines())), file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt:
-        resumes = verb == "upgrade" or (verb in _RESUMING and "out" in options)
+        resumes = verb in ("upgrade", "publish", "update", "forget") or (verb in _RESUMING and "out" in options)
         print(
             f"folkrec: interrupted.{' The same command continues where this one stopped.' * resumes}", file=sys.stderr
         )

@@ -165,6 +165,44 @@ def similar(rows: Sequence[Found]) -> Iterator[str]:
 suggest_tags = similar
 
 
+def publish(found: Found) -> Iterator[str]:
+    yield f"{found['site']} now answers from {found['night']}: {_counts(found['counts'])}."
+    if found["comparison"]:
+        yield ""
+        yield from compare(found["comparison"])
+
+
+update = publish
+
+
+def compare(found: Found) -> Iterator[str]:
+    old, new = found["old"], found["new"]
+    counts = (name for name, value in new.items() if isinstance(value, int))
+    rows = [(name.replace("_", " "), f"{old[name]:,}", f"{new[name]:,}") for name in counts]
+    yield from _table(("", "old", "new"), [*rows, ("coverage", old["coverage"], new["coverage"])])
+    if found["overlap"] is not None:
+        yield ""
+        yield f"Users who are in both keep {found['overlap']:.0%} of their {new['method']} lists."
+    if found["movers"]:
+        yield ""
+        movers = ((_labels([row], "item"), f"{row['old']:,}", f"{row['new']:,}") for row in found["movers"])
+        yield from _table(("biggest movers", "old lists", "new lists"), movers)
+
+
+def forget(found: Found) -> Iterator[str]:
+    users = counted(found["users"], "user")
+    yield f"Later input may have {users} again." if found["undone"] else f"Erased {users}."
+
+
+def block(found: Found) -> Iterator[str]:
+    done = "Unblocked" if found["undone"] else "Blocked"
+    yield f"{done} {', '.join(found['items'])}. The site hides {counted(len(found['blocked']), 'item')}."
+
+
+def rollback(found: Found) -> Iterator[str]:
+    yield f"{found['site']} now answers from {found['night']}."
+
+
 def upgrade(found: Found) -> Iterator[str]:
     redone = f" Redone: {', '.join(found['redone'])}." if found["redone"] else ""
     yield f"{found['store']} has format {found['format']}.{redone}"

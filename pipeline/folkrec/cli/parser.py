@@ -33,6 +33,7 @@ def build_parser() -> Parser:
     parser = Parser(prog="folkrec", description="Item recommendations from (user, item, tag) triples.")
     parser.add_argument("--version", action=_Version, nargs=0, default=argparse.SUPPRESS, help="show the version")
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="COMMAND")
+    night = [_data, _names, _settings, _compute, _cluster, _quiet]
     for name, summary, groups in (
         ("demo", "run the main methods on generated data", [_demo, _quiet]),
         ("run", "make top-N lists for every user", [_job, _run, _data, _names, _settings, _compute, _cluster, _quiet]),
@@ -48,6 +49,12 @@ def build_parser() -> Parser:
         ("export", "write every user's list to a file", [_store, _export, _filters, _compute, _quiet]),
         ("inspect", "describe and verify a store", [_store, _inspect, _quiet]),
         ("upgrade", "bring a store up to this release", [_store, _compute, _cluster, _quiet]),
+        ("publish", "make a site's next night from all the input", [_site, _job, _night, *night]),
+        ("update", "make it from the current one and what is new", [_site, _job, _update, _night, *night]),
+        ("forget", "erase users from a site", [_site, _forget, _compute, _cluster, _quiet]),
+        ("block", "hide items from all of a site's answers", [_site, _block, _quiet]),
+        ("rollback", "switch a site back to the night before", [_site]),
+        ("compare", "show how two stores and their lists differ", [_compare]),
         ("generate", "write synthetic tagging data", [_generate]),
     ):
         verb = verbs.add_parser(
@@ -72,7 +79,35 @@ def _raw(verb: Parser) -> None:
 
 
 def _store(verb: Parser) -> None:
-    verb.add_argument("store", metavar="STORE")
+    verb.add_argument("store", metavar="STORE", help="a store or a site")
+
+
+def _site(verb: Parser) -> None:
+    verb.add_argument("site", metavar="SITE", help="a folder, local or s3://")
+
+
+def _night(verb: Parser) -> None:
+    verb.add_argument("--accept", action="store_true", help="switch even if much of the current night is lost")
+
+
+def _update(verb: Parser) -> None:
+    verb.add_argument("--remove", action="append", metavar="FILE", help="user–item pairs to take out first; repeatable")
+
+
+def _forget(verb: Parser) -> None:
+    verb.add_argument("--user", required=True, action="extend", nargs="+", metavar="ID")
+    verb.add_argument("--undo", action="store_true", help="let later input have them again")
+
+
+def _block(verb: Parser) -> None:
+    verb.add_argument("--item", required=True, action="extend", nargs="+", help="ids or names")
+    verb.add_argument("--undo", action="store_true", help="show them again")
+
+
+def _compare(verb: Parser) -> None:
+    verb.add_argument("old", metavar="OLD", help="a store or a site; a site alone stands for its last two nights")
+    verb.add_argument("new", metavar="NEW", nargs="?")
+    verb.add_argument("--method", metavar="M", help="one that both have (the latest run's)")
 
 
 def _unknown(verb: Parser) -> None:
@@ -182,7 +217,9 @@ def _filters(verb: Parser) -> None:
 
 def _recommend(verb: Parser) -> None:
     verb.add_argument("--user", action="append", metavar="ID", help="a known user; repeatable (all users)")
-    verb.add_argument("--item", action="append", help="an id or name that a new user likes; repeatable")
+    verb.add_argument(
+        "--item", action="append", help="an id or name that a new user, or --user, has posted; repeatable"
+    )
     verb.add_argument("--tag", action="append", help="a tag that a new user likes; repeatable")
     verb.add_argument("--method", metavar="M", help="one that the store has (the latest run's)")
     verb.add_argument("-n", type=int, help="items in a list (as in the run)")

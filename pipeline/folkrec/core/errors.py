@@ -13,11 +13,15 @@ class FolkrecError(Exception):
 
     exit_status = 1
 
+    @property
+    def message(self) -> str:
+        return self.args[0]
+
     def __str__(self) -> str:
-        return "\n".join([wording.for_python(self.args[0]), *self._details(wording.as_arguments)])
+        return "\n".join([wording.for_python(self.message), *self._details(wording.as_arguments)])
 
     def shell_lines(self) -> list[str]:
-        return [wording.for_shell(self.args[0]), *self._details(wording.as_flags)]
+        return [wording.for_shell(self.message), *self._details(wording.as_flags)]
 
     def _details(self, spelt: Callable[[Mapping[str, Any]], str]) -> Iterator[str]:
         return iter(())
@@ -41,7 +45,7 @@ class Question(InputError):
 
     def __init__(self, message: str, rows: Sequence[str], readings: Sequence[Reading]) -> None:
         super().__init__(message, rows, readings)
-        self.message, self.rows, self.readings = message, rows, readings
+        self.rows, self.readings = rows, readings
 
     def _details(self, spelt: Callable[[Mapping[str, Any]], str]) -> Iterator[str]:
         yield from (f"  | {row[:_ROW_CHARACTERS]}" for row in self.rows)

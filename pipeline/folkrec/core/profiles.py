@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from folkrec.core.csr import Csr, power
-from folkrec.core.indexing import expand, offsets
+from folkrec.core.indexing import expand, major_of, minor_of, offsets, pair_keys
 from folkrec.core.lazy import lazy
 from folkrec.core.ranking import Ranking
 
@@ -41,6 +41,8 @@ class Profiles:
         Posts that a filter took out. They teach nothing, and are still never recommended.
     interests : Csr, user × tag, optional
         Tags that new users named without an item.
+    are_fresh : bool
+        Whether they have changed since the store was made, so that what it keeps of these users is out of date.
     """
 
     users: np.ndarray
@@ -49,6 +51,7 @@ class Profiles:
     tags: np.ndarray
     removed: Csr
     interests: Csr | None = None
+    are_fresh: bool = False
 
     @classmethod
     def blank(cls, count: int) -> Self:
@@ -58,6 +61,10 @@ class Profiles:
 
     def __len__(self) -> int:
         return len(self.users)
+
+    @property
+    def are_as_stored(self) -> bool:
+        return not self.are_fresh and bool((self.users >= 0).all())
 
     @lazy
     def tag_offsets(self) -> np.ndarray:
@@ -115,7 +122,32 @@ class Profiles:
         tags = self.tags[expand(bounds[rows], bounds[rows + 1] - bounds[rows])]
         interests = None if self.interests is None else self.interests.select(rows)
         columns = self.columns.take(self.posts.entries_of(rows))
-        return Profiles(self.users[rows], self.posts.select(rows), columns, tags, self.removed.select(rows), interests)
+        posts, removed = self.posts.select(rows), self.removed.select(rows)
+        return Profiles(self.users[rows], posts, columns, tags, removed, interests, self.are_fresh)
+
+    def changed(self, gone: np.ndarray, items: np.ndarray, tagged: np.ndarray, tags: np.ndarray) -> "Profiles":
+        """One user's, without the posts of `gone` and with brand-new ones of `items`, of which `tagged` get `tags`."""
+        kept = self.where(~np.isin(self.posts.indices, gone)) if len(gone) else self
+        posts = np.union1d(kept.posts.indices, items).astype(np.int32)
+        keys = np.union1d(pair_keys(kept.per_assignment(kept.posts.indices), kept.tags), pair_keys(tagged, tags))
+
+        def column(old: np.ndarray | None, new: float) -> np.ndarray | None:
+            if old is None:
+                return None
+            values = np.full(len(posts), new, np.float32)
+            values[np.searchsorted(posts, kept.posts.indices)] = old
+            return values
+
+        tag_count = np.bincount(np.searchsorted(posts, major_of(keys)), minlength=len(posts)).astype(np.float32)
+        return Profiles(
+            users=self.users,
+            posts=Csr(np.array([0, len(posts)]), posts, np.ones(len(posts), np.float32)),
+            columns=PostColumns(tag_count, age=column(kept.columns.age, 0), weight=column(kept.columns.weight, np.nan)),
+            tags=minor_of(keys),
+            removed=self.removed,
+            interests=self.interests,
+            are_fresh=True,
+        )
 
     def where(self, keep: np.ndarray) -> "Profiles":
         """With only the posts marked in `keep`."""

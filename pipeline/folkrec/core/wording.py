@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _MARKED = re.compile(r"`(--?([a-z][a-z-]*)(?: ([^`]*))?)`")
-_SWITCHES = ("force", "raw", "header")  # those in messages that take no value
+_SWITCHES = ("accept", "force", "raw", "header")  # those in messages that take no value
 
 
 def for_shell(message: str) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from folkrec.core import arrow
-from folkrec.core.indexing import major_of, minor_of, pair_keys
+from folkrec.core.indexing import major_of, minor_of
 from folkrec.core.sizes import AXES
 from folkrec.core.times import NO_TIME
 from folkrec.evaluation.splits import Split
@@ -25,15 +25,11 @@ def save_split(training: Tensor, split: Split, train: Output, test: Output) -> N
     """Training triples, with a null tag for an untagged post and any times, and test pairs."""
 
     def triples(block: Block) -> tuple[dict[str, np.ndarray], dict[str, pa.Array]]:
-        profiles = training.block(block)
-        rows = training.rows(block, profiles)
+        rows = training.all_rows(block)
         rows = rows.take((rows.tag != REMOVED) & (rows.extras.get("rating", 1) != 0))
         times = {}
         if training.sizes.timed_posts:
-            of_posts = training.snapshot.array("tensor/posts/time").slice(
-                *training.posts.indptr.gather(np.array(block))
-            )
-            own = of_posts[np.searchsorted(pair_keys(profiles.owners(), profiles.posts.indices), rows.post_keys())]
+            own = rows.extras["time"]
             times["timestamp"] = arrow.from_numbers(own, own != NO_TIME).cast(_TIMESTAMP)
         return dict(zip(AXES, rows.axes, strict=True)), times
 

@@ -3,9 +3,9 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -39,18 +39,32 @@ class Scorer(ABC):
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
-class Reason:
-    """One part of a score. `items` and `tags` say how much of it is due to each, on a scale of their own."""
+class Amounts(NamedTuple):
+    """How much of something is due to each of some items or tags, on a scale of its own."""
+
+    indices: np.ndarray = np.empty(0, np.int32)
+    values: np.ndarray = np.empty(0)
+
+    def strongest(self, count: int, shown: np.ndarray | None = None) -> list[tuple[int, float]]:
+        """The largest, among those in the mask `shown`, each with its share of all that are positive."""
+        if not len(self.indices):
+            return []
+        positive = np.maximum(self.values, 0, dtype=float)
+        total = positive.sum()
+        if shown is not None:
+            positive *= shown[self.indices]
+        best = np.argsort(-positive, kind="stable")[:count]
+        pairs = zip(self.indices[best].tolist(), positive[best].tolist(), strict=True)
+        return [(index, value / float(total)) for index, value in pairs if value > 0]
+
+
+class Reason(NamedTuple):
+    """One part of a score, and what it is due to."""
 
     signal: str
     contribution: float
-    items: dict[int, float] = field(default_factory=dict)
-    tags: dict[int, float] = field(default_factory=dict)
-
-
-def by_index(indices: np.ndarray, amounts: np.ndarray) -> dict[int, float]:
-    return dict(zip(indices.tolist(), amounts.tolist(), strict=True))
+    items: Amounts = Amounts()
+    tags: Amounts = Amounts()
 
 
 def require_tags(sizes: Sizes, model: str) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 from folkrec.core.indexing import spans
 from folkrec.core.ranking import Ranking
 from folkrec.kernels.top import lookup, top_of
-from folkrec.methods.base import Reason, by_index
+from folkrec.methods.base import Amounts, Reason
 from folkrec.tensor.stored import Tensor
 
 _TAGS_AT_ONCE = 32  # bounds the memory, however many tags there are
@@ -41,6 +41,6 @@ def bayes_reasons(bayes: Bayes, items: np.ndarray, tags: np.ndarray, exponents: 
     used, found = tags[0] >= 0, []
     for item, terms in zip(items, bayes.tag_terms(items[None], tags, exponents)[0][:, used], strict=True):
         gains = terms + exponents[0, used] * bayes.normaliser[item]
-        likelihood = Reason("tag likelihood", float(terms.sum()), tags=by_index(tags[0, used], gains))
+        likelihood = Reason("tag likelihood", float(terms.sum()), tags=Amounts(tags[0, used], gains))
         found.append([Reason("prior", float(bayes.prior[item])), likelihood])
     return found

@@ -1,6 +1,5 @@
 """`export`: every user's list, streamed to one file."""
 
-import os
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, Unpack
@@ -13,12 +12,15 @@ from folkrec.core.arguments import PathLike, listed
 from folkrec.core.indexing import spans
 from folkrec.core.ranking import Ranking
 from folkrec.core.text import counted
-from folkrec.files.inputs import named_file
+from folkrec.files.finding import Finder
+from folkrec.files.frames import is_path
 from folkrec.files.marks import mark_of
 from folkrec.files.outputs import Output
 from folkrec.files.tabular import format_of, write_table
 from folkrec.query.filters import Filters, allowed_items
+from folkrec.query.handles import Source, unshared_view
 from folkrec.query.lists import Lists, started_methods
+from folkrec.query.views import View
 from folkrec.runtime import budget
 from folkrec.runtime.budget import Cost
 from folkrec.runtime.progress import Reporter
@@ -26,7 +28,6 @@ from folkrec.store.cache import QUERY_BYTES
 from folkrec.store.snapshot import Snapshot
 from folkrec.tensor.ids import BATCH_BYTES
 from folkrec.tensor.labels import text_column
-from folkrec.tensor.stored import Tensor
 
 _COLUMNS = {
     "user": pa.string(),
@@ -42,7 +43,7 @@ _WRITING = Cost(task={"a batch as strings, columns and lines": 6 * BATCH_BYTES},
 
 
 def export(
-    store: PathLike,
+    store: Source,
     file: PathLike,
     *,
     method: str | Sequence[str] | None = None,
@@ -60,22 +61,24 @@ def export(
     Returns ``rows``, ``escaped_cells`` and ``notes``.
     """
     format_of(file)
-    tensor, reporter = Tensor.of(Snapshot.open(store)), Reporter(quiet=quiet)
+    view, reporter = unshared_view(store), Reporter(quiet=quiet)
+    tensor = view.tensor
     try:
         allowed = allowed_items(tensor, filters, reporter)
         inputs = [mark for record in tensor.snapshot.stages.values() for mark in record.facts.get("inputs", ())]
-        lists_of_items = filter(None, (filters.get("allow_file"), filters.get("deny_file")))
-        inputs += [mark_of(named_file(os.fspath(path))) for path in lists_of_items]
+        lists_of_items = [*listed(filters.get("allow_file")), *listed(filters.get("deny_file"))]
+        inputs += [mark_of(file) for path in filter(is_path, lists_of_items) for file in Finder().files(path)]
         output = Output(file, "export", inputs, force, reporter.note)
         names = dict.fromkeys(listed(method) or _default_methods(tensor.snapshot) or [None])
-        chosen = [Lists.of(tensor, name, n, allowed, reporter) for name in names]
-        return write_lists(output, chosen, raw=raw, workers=workers, memory=memory, reporter=reporter)
+        chosen = [Lists.of(view, name, n, allowed, reporter) for name in names]
+        return write_lists(output, view, chosen, raw=raw, workers=workers, memory=memory, reporter=reporter)
     finally:
         tensor.snapshot.cache.clear()
 
 
 def write_lists(
     output: Output,
+    view: View,
     chosen: Sequence[Lists],
     *,
     raw: bool,
@@ -89,7 +92,7 @@ def write_lists(
         table
         for lists in chosen
         for users, ranking in (
-            _stored(lists, memory) if lists.is_stored else _computed(lists, workers, memory, reporter)
+            _stored(view, lists, memory) if lists.is_stored else _computed(view, lists, workers, memory, reporter)
         )
         for table in _tables(lists, users, ranking, schema)
     )
@@ -109,15 +112,20 @@ def _default_methods(snapshot: Snapshot) -> list[str]:
     return [name for name in started if name in snapshot.manifest.request.get("n", ())] or started
 
 
-def _stored(lists: Lists, memory: str | int | None) -> Iterator[tuple[np.ndarray, Ranking]]:
+def _stored(view: View, lists: Lists, memory: str | int | None) -> Iterator[tuple[np.ndarray, Ranking]]:
     share = budget.share("export", _WRITING, budget.budget_of(memory), threads=1)
     lists.tensor.snapshot.cache.resize(share.cache_bytes)
     for span in spans(lists.tensor.sizes.users, max(_ROWS_AT_ONCE // lists.n, 1)):
-        yield np.arange(*span), lists.for_users(np.arange(*span))
+        yield _of_users(view, lists, np.arange(*span))
+
+
+def _of_users(view: View, lists: Lists, indices: np.ndarray) -> tuple[np.ndarray, Ranking]:
+    users = view.stored_users(indices, with_ids=False)
+    return users.indices, lists.for_each(users)
 
 
 def _computed(
-    lists: Lists, workers: int | None, memory: str | int | None, reporter: Reporter
+    view: View, lists: Lists, workers: int | None, memory: str | int | None, reporter: Reporter
 ) -> Iterator[tuple[np.ndarray, Ranking]]:
     """A few blocks at a time, so that the lists are never all in memory."""
     from folkrec.methods.lists import blocks, cost
@@ -128,8 +136,8 @@ def _computed(
         share = executor.share("export", cost(lists.method, lists.n, lists.tensor.sizes) + _WRITING)
         lists.tensor.snapshot.cache.resize(share.cache_bytes)
         for start, stop in spans(len(groups), _BLOCKS_PER_CORE * executor.cores):
-            tasks = [partial(lists.for_users, users) for users in groups[start:stop]]
-            yield from zip(groups[start:stop], executor.run(tasks, share, advance), strict=True)
+            tasks = [partial(_of_users, view, lists, users) for users in groups[start:stop]]
+            yield from executor.run(tasks, share, advance)
 
 
 def _tables(lists: Lists, users: np.ndarray, ranking: Ranking, schema: pa.Schema) -> Iterator[pa.Table]:

@@ -1,9 +1,13 @@
-"""Handles, which move to a store's newest snapshot between calls."""
+"""Handles, which move to the newest snapshot of a store or a site between calls."""
 
 import os
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 from folkrec.core.arguments import PathLike
+from folkrec.query.views import Overlay, View
+from folkrec.site.folder import STORE, Site
 from folkrec.store import commits
 from folkrec.store.cache import Cache
 from folkrec.store.objects import Objects, resolve
@@ -12,33 +16,76 @@ from folkrec.store.snapshot import Snapshot
 _RECENT_PATHS = 2  # whose snapshots stay warm for callers who pass a path each time
 
 
+class Opened(NamedTuple):
+    """One snapshot, and a way to see it with the journal of any site that it is a night of."""
+
+    snapshot: Snapshot
+    view: Callable[[], View]
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "Opened":
+        if (around := Site.around(snapshot.location)) is None:
+            return cls(snapshot, partial(View, snapshot))
+        site, night = around
+        return cls(snapshot, Overlay(snapshot, site.journal, site.night(night).position).view)
+
+
 class Handle:
     """It follows a link that is switched to another store, too."""
 
     def __init__(self, store: PathLike) -> None:
         self.location = os.fspath(store)
-        self._snapshot = Snapshot.open(store)
+        self.site = Site.at(store)
+        self._opened = Opened.of(Snapshot.open(self._store()))
 
     def __fspath__(self) -> str:
         return self.location
 
+    def _store(self) -> str:
+        return self.site.path(self.site.current() or "current", STORE) if self.site else resolve(self.location)
+
     def snapshot(self) -> Snapshot:
         """The same object, with all that it has loaded, until the store has another commit."""
-        old, objects = self._snapshot, Objects(resolve(self.location))
-        manifest = commits.latest(objects)
-        if (objects, manifest.checksum) == (old.objects, old.manifest.checksum):
+        return self.opened().snapshot
+
+    def view(self) -> View:
+        return self.opened().view()
+
+    def opened(self) -> Opened:
+        old = self._opened
+        if (new := self.newer(old)) is None:
             return old
-        new = self._snapshot = Snapshot(objects, manifest, Cache())
-        old.cache.clear()
+        self._opened = new
+        old.snapshot.cache.clear()
         return new
 
+    def newer(self, than: Opened) -> Opened | None:
+        objects, old = Objects(self._store()), than.snapshot
+        manifest = commits.latest(objects)
+        if (objects, manifest.checksum) == (old.objects, old.manifest.checksum):
+            return None
+        return Opened.of(Snapshot(objects, manifest, Cache()))
+
     def __del__(self) -> None:
-        if hasattr(self, "_snapshot"):  # what a cache holds refers back to it, and would wait for the collector
-            self._snapshot.cache.clear()
+        if hasattr(self, "_opened"):  # what a cache holds refers back to it, and would wait for the collector
+            self._opened.snapshot.cache.clear()
 
 
-def snapshot_of(store: PathLike) -> Snapshot:
-    return (store if isinstance(store, Handle) else _recent(os.fspath(store))).snapshot()
+Source = PathLike | View  # what a query reads. A server passes the view that it has.
+
+
+def view_of(store: Source) -> View:
+    if isinstance(store, View):
+        return store
+    return (store if isinstance(store, Handle) else _recent(os.fspath(store))).view()
+
+
+def unshared_view(store: Source) -> View:
+    """With a cache of its own, and read afresh."""
+    if isinstance(store, View):
+        return store
+    site = Site.at(store)
+    return Opened.of(Snapshot.open(site.path(site.current() or "", STORE) if site else store)).view()
 
 
 _recent = lru_cache(maxsize=_RECENT_PATHS)(Handle)

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from folkrec.core.arguments import PathLike
 from folkrec.core.errors import InputError
 from folkrec.core.indexing import falling_order
 from folkrec.core.sizes import AXES
 from folkrec.methods.lowrank.factors import Factors
 from folkrec.query import naming
-from folkrec.query.handles import snapshot_of
+from folkrec.query.handles import Source, unshared_view, view_of
 from folkrec.query.recommending import Row
+from folkrec.query.views import View
 from folkrec.runtime.progress import Reporter
 from folkrec.store import commits
 from folkrec.store.snapshot import Snapshot
@@ -24,7 +24,7 @@ _MAX_CELLS = 100_000
 
 
 def inspect(
-    store: PathLike, *, verify: bool = False, user: Any = None, slice: str | None = None, quiet: bool = False
+    store: Source, *, verify: bool = False, user: Any = None, slice: str | None = None, quiet: bool = False
 ) -> dict[str, Any]:
     """Describe a store: ``complete``, ``counts``, how its input was ``read``, ``stages`` and ``arrays``.
 
@@ -37,7 +37,8 @@ def inspect(
     slice
         Adds ``slice``: cells of the reconstruction, for index ranges of users, items and tags like ``0,0:5,0:8``.
     """
-    snapshot = Snapshot.open(store) if verify else snapshot_of(store)
+    view = unshared_view(store) if verify else view_of(store)
+    snapshot = view.snapshot
     stages = {
         name: {key: copy.deepcopy(value) for key, value in vars(record).items() if key not in ("arrays", "claims")}
         for name, record in snapshot.stages.items()
@@ -52,9 +53,9 @@ def inspect(
         "arrays": _arrays(snapshot),
     }
     if verify:
-        found["damaged"] = _damage(snapshot, Reporter(quiet=quiet))
+        found["damaged"] = damage_in(snapshot, Reporter(quiet=quiet))
     if user is not None:
-        found["user"] = _user(Tensor.of(snapshot), user)
+        found["user"] = _user(view, user)
     if slice is not None:
         found["slice"] = _cells(Tensor.of(snapshot), slice)
     return found
@@ -79,7 +80,7 @@ def _arrays(snapshot: Snapshot) -> dict[str, Any]:
     }
 
 
-def _damage(snapshot: Snapshot, reporter: Reporter) -> list[str]:
+def damage_in(snapshot: Snapshot, reporter: Reporter) -> list[str]:
     from folkrec.runtime.audit import audit
     from folkrec.runtime.compute import executing
 
@@ -102,9 +103,9 @@ def _scored(tensor: Tensor, axis: str, indices: np.ndarray, values: np.ndarray, 
     return [{**label, key: value} for label, value in zip(labels, values.tolist(), strict=False)]
 
 
-def _user(tensor: Tensor, user: Any) -> dict[str, Any]:
-    index = naming.require(tensor, "user", [user])
-    profile = tensor.profiles(index)
+def _user(view: View, user: Any) -> dict[str, Any]:
+    tensor, users = view.tensor, view.users([user], required=True)
+    index, profile = users.indices, users.profile(tensor, 0)
     tags, order = profile.user_tags, falling_order(profile.user_tags.values)
 
     def stored(axis: str, path: str) -> list[Row]:
@@ -117,10 +118,10 @@ def _user(tensor: Tensor, user: Any) -> dict[str, Any]:
             "tag_preferences": stored("tag", f"{model}/tag_preference"),
         }
         for model in _MODELS
-        if tensor.snapshot.has(f"{model}/candidates")
+        if tensor.snapshot.has(f"{model}/candidates") and index[0] >= 0
     }
     return {
-        "id": tensor.ids("user", index)[0],
+        "id": users.ids[0],
         "index": int(index[0]),
         "tags": _scored(tensor, "tag", tags.indices[order], tags.values[order].astype(int), "uses"),
         "items": naming.describe(tensor, "item", profile.posts.indices),

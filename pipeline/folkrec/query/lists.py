@@ -10,6 +10,7 @@ from folkrec.core.errors import InputError
 from folkrec.core.profiles import Profiles
 from folkrec.core.ranking import Ranking
 from folkrec.methods.registry import LISTS
+from folkrec.query.views import Users, View
 from folkrec.runtime.progress import Reporter
 from folkrec.store.arrays import Array
 from folkrec.store.snapshot import Snapshot
@@ -36,12 +37,13 @@ class Lists:
     tensor: Tensor
     name: str
     n: int
-    allowed: np.ndarray
+    allowed: np.ndarray  # by the query's filters
+    unblocked: np.ndarray | None = None
 
     @classmethod
-    def of(cls, tensor: Tensor, name: str | None, n: int | None, allowed: np.ndarray, reporter: Reporter) -> "Lists":
+    def of(cls, view: View, name: str | None, n: int | None, allowed: np.ndarray, reporter: Reporter) -> "Lists":
         """By default, the method and length of the latest run."""
-        snapshot, started = tensor.snapshot, started_methods(tensor.snapshot)
+        snapshot, started = view.snapshot, started_methods(view.snapshot)
         name = name or next(iter(started), None)
         if name is None or name not in started:
             held = stored_methods(snapshot)
@@ -49,7 +51,7 @@ class Lists:
             raise InputError(f"{snapshot.location} has no {f'{name} ' if name else ''}lists. {remedy}")
         stored = snapshot.record(f"{LISTS}/{name}").settings["n"]
         n = min(snapshot.manifest.request.get("n", {}).get(name, stored), stored) if n is None else list_length(n)
-        lists = cls(tensor, name, n, allowed)
+        lists = cls(view.tensor, name, n, view.with_blocks(allowed) if len(allowed) else allowed, view.unblocked)
         if not lists.is_stored and n > (pool := lists.method.pool() or n):
             reporter.note(f"{name}: the candidate pool widened from {pool} to {n} for lists this long.")
         return lists
@@ -71,15 +73,44 @@ class Lists:
         array = self.tensor.snapshot.array
         return array(f"{LISTS}/{self.name}/item"), array(f"{LISTS}/{self.name}/score")
 
+    def for_each(self, users: Users) -> Ranking:
+        """From what is stored of them or, for those who have changed or are unknown, from what is known."""
+        as_stored = users.indices >= 0
+        if not users.fresh and as_stored.all():
+            return self.for_users(users.indices)
+        as_stored[list(users.fresh)] = False
+        ranking = Ranking.empty(len(as_stored), min(self.n, self.tensor.sizes.items))
+        if as_stored.any():
+            ranking.put(np.flatnonzero(as_stored), self.for_users(users.indices[as_stored]))
+        if unknown := [place for place in np.flatnonzero(~as_stored).tolist() if place not in users.fresh]:
+            ranking.put(np.array(unknown), self.fallback(Profiles.blank(1)))
+        for place, profile in users.fresh.items():
+            is_known = len(profile.posts.indices) or len(profile.user_tags.indices)
+            ranking.put(np.array([place]), self.for_profiles(profile) if is_known else self.fallback(profile))
+        return ranking
+
     def for_users(self, users: np.ndarray) -> Ranking:
         if not self.is_stored:
             return self.for_profiles(self.tensor.profiles(users))
-        return Ranking(*(array.gather(users)[:, : self.n] for array in self.arrays()))
+        stored = Ranking(*(array.gather(users) for array in self.arrays()))
+        listed = Ranking(stored.indices[:, : self.n], stored.scores[:, : self.n])
+        if self.unblocked is None or self.unblocked[listed.indices].all():
+            return listed
+        return self._without_blocked(users, stored, self.unblocked)
+
+    def _without_blocked(self, users: np.ndarray, stored: Ranking, unblocked: np.ndarray) -> Ranking:
+        """A site stores longer lists than it shows, so that few need computing again."""
+        stays = unblocked[stored.indices] | (stored.indices < 0)
+        rows, places = np.arange(len(users))[:, None], np.argsort(~stays, axis=1, kind="stable")[:, : self.n]
+        found = Ranking(stored.indices[rows, places], stored.scores[rows, places])
+        if len(short := np.flatnonzero(~stays[rows, places][:, -1])):
+            found.put(short, self.for_profiles(self.tensor.profiles(users[short])))
+        return found
 
     def for_profiles(self, profiles: Profiles) -> Ranking:
         from folkrec.methods.lists import recommend
 
-        return recommend(self.method, self.tensor.snapshot, profiles, self.n, self.allowed)
+        return recommend(self.method, self.tensor.snapshot, profiles, self.n, self._open)
 
     def fallback(self, profiles: Profiles) -> Ranking:
         """For users of whom nothing is known."""
@@ -87,7 +118,11 @@ class Lists:
         from folkrec.methods.lists import filled
 
         empty = Ranking.empty(len(profiles), min(self.n, self.tensor.sizes.items))
-        return filled(empty, newcomers.order(self.tensor), profiles.seen, self.allowed)
+        return filled(empty, newcomers.order(self.tensor), profiles.seen, self._open)
+
+    @property
+    def _open(self) -> np.ndarray:
+        return self.allowed if len(self.allowed) or self.unblocked is None else self.unblocked
 
     def _checked_method(self) -> "Method":
         from folkrec.methods.lists import as_stored

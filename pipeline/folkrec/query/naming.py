@@ -17,13 +17,32 @@ _SHOWN = 8
 Lookup = Callable[[Tensor, str, Sequence[Any]], np.ndarray]
 
 
+class UnknownId(InputError):
+    """The rest of its message passes over all names, so it is made only if it is read."""
+
+    def __init__(self, start: str, rest: Callable[[], str] = str) -> None:
+        super().__init__(start)
+        self.start, self._rest = start, rest
+
+    @property
+    def message(self) -> str:
+        return self.start + self._rest()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UnknownId, (self.message,)
+
+
 def as_id(tensor: Tensor, axis: str, value: Any) -> str:
     return id_form(axis, tensor.record.settings).of(as_text(value))
 
 
 def finder(unknown: str) -> Lookup:
     """What ``--unknown`` asks for."""
-    return require if choice("--unknown", unknown, "error", "fallback") == "error" else find
+    return require if is_strict(unknown) else find
+
+
+def is_strict(unknown: str) -> bool:
+    return choice("--unknown", unknown, "error", "fallback") == "error"
 
 
 def describe(tensor: Tensor, axis: str, indices: np.ndarray) -> list[dict[str, Any]]:
@@ -98,17 +117,24 @@ def require(tensor: Tensor, axis: str, values: Sequence[Any]) -> np.ndarray:
     """`find`, where an unknown one is an error that shows what comes close."""
     found = find(tensor, axis, values)
     for value in (value for value, index in zip(values, found, strict=True) if index < 0):
-        hint = ""
+        raise unknown(tensor, axis, value)
+    return found
+
+
+def unknown(tensor: Tensor, axis: str, value: Any) -> UnknownId:
+    def hint() -> str:
+        found = ""
         if axis != "user":
             part = TAG_FORM.of(as_text(value))
             close = [index for index, name in _all_names(tensor, axis) if part in name.casefold()]
             if axis == "item":
                 close.sort(key=tensor.precedence.__getitem__)
-            hint = f" These come close: {_listing(tensor, axis, close)}." if close else ""
+            found = f" These come close: {_listing(tensor, axis, close)}." if close else ""
         if (least := tensor.record.settings.get("data.min_posts", 1)) > 1:
-            hint += f" The store was made with `--min-posts {least}`, which may have removed it."
-        raise InputError(f"There is no {axis} {str(value)!r} in {tensor.snapshot.location}.{hint}")
-    return found
+            found += f" The store was made with `--min-posts {least}`, which may have removed it."
+        return f" in {tensor.snapshot.location}.{found}"
+
+    return UnknownId(f"There is no {axis} {str(value)!r}", hint)
 
 
 def _alike(array: Array, texts: Sequence[str]) -> list[dict[int, str]]:

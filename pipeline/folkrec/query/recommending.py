@@ -1,27 +1,28 @@
 """`recommend`: lists for known users and for new ones, with reasons on request."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 
-from folkrec.core.arguments import PathLike, listed
+from folkrec.core.arguments import listed
 from folkrec.core.csr import Csr
-from folkrec.core.errors import InputError
 from folkrec.core.indexing import spans
-from folkrec.core.profiles import PostColumns, Profiles
+from folkrec.core.profiles import Profiles
 from folkrec.core.ranking import Ranking
 from folkrec.query import naming
 from folkrec.query.filters import Filters, allowed_items
-from folkrec.query.handles import snapshot_of
+from folkrec.query.handles import Source, view_of
 from folkrec.query.lists import Lists
+from folkrec.query.views import Users, with_posts
 from folkrec.runtime.progress import Reporter
 from folkrec.tensor.stored import Tensor
 
 if TYPE_CHECKING:
-    from folkrec.methods.base import Reason
+    from folkrec.methods.base import Amounts, Reason
 
 Row = dict[str, Any]
 _ROWS_AT_ONCE = 1 << 14
@@ -29,7 +30,7 @@ _REASONS = 3  # items and tags shown for each signal
 
 
 def recommend(
-    store: PathLike,
+    store: Source,
     user: Any = None,
     *,
     item: Any = None,
@@ -48,7 +49,7 @@ def recommend(
     user
         One id or several. With no `user`, `item` or `tag`, every user.
     item, tag
-        What a new user likes, as ids or names. `item` may map each item to the tags that the user gave it.
+        What a new user likes, or what `user` has just posted, as ids or names. `item` may map each item to its tags.
     unknown
         Whether an unknown id is an error, or gets the list for newcomers, marked ``source="fallback"``.
     why
@@ -62,7 +63,7 @@ def recommend(
 
 
 def in_batches(
-    store: PathLike,
+    store: Source,
     user: Any = None,
     *,
     item: Any = None,
@@ -75,39 +76,30 @@ def in_batches(
     **filters: Unpack[Filters],
 ) -> Iterator[list[Row]]:
     """The rows of `recommend`, a bounded number at a time."""
-    find = naming.finder(unknown)
-    tensor, reporter = Tensor.of(snapshot_of(store)), Reporter(quiet=quiet)
-    lists = Lists.of(tensor, method, n, allowed_items(tensor, filters, reporter), reporter)
+    view, reporter, strict = view_of(store), Reporter(quiet=quiet), naming.is_strict(unknown)
+    tensor = view.tensor
+    lists = Lists.of(view, method, n, allowed_items(tensor, filters, reporter), reporter)
+    step, add_posts = max(_ROWS_AT_ONCE // lists.n, 1), None
     if item is not None or tag is not None:
-        if user is not None:
-            raise InputError("`--item` and `--tag` describe a new user, so they do not go with `--user`.")
-        return _for_new_user(lists, _new_user(tensor, item, tag, find, reporter), why, reporter)
-    if user is None:
-        return _for_users(lists, np.arange(tensor.sizes.users), [], why)
-    typed = listed(user)
-    return _for_users(lists, find(tensor, "user", typed), typed, why)
+        # What a known user has just posted may well be new.
+        add_posts = _fresh_posts(
+            tensor, item, tag, naming.require if strict and user is None else naming.find, reporter
+        )
+    groups: Iterable[Users]
+    if user is not None:
+        typed = listed(user)
+        groups = [view.users(typed[slice(*span)], required=strict) for span in spans(len(typed), step)]
+    elif add_posts:
+        groups = [Users(np.array([-1]), [None], {})]
+    else:
+        groups = (view.stored_users(np.arange(*span)) for span in spans(tensor.sizes.users, step))
+    return (rows for users in groups for rows in _rows(lists, _with(add_posts, tensor, users), why, reporter))
 
 
-def _for_new_user(lists: Lists, profile: Profiles, why: bool, reporter: Reporter) -> Iterator[list[Row]]:
-    known = len(profile.posts.indices) or len(profile.user_tags.indices)
-    ranking = lists.for_profiles(profile) if known else lists.fallback(profile)
-    if known and np.isnan(ranking.scores).all():
-        reporter.note(f"{lists.name} finds nothing from these items and tags, so the list is the most posted items.")
-    return _rows(lists, profile.users, {}, ranking, profile if why else None)
-
-
-def _for_users(lists: Lists, users: np.ndarray, typed: Sequence[Any], why: bool) -> Iterator[list[Row]]:
-    """A user of -1 is unknown, and is labelled as `typed`."""
-    tensor = lists.tensor
-    for start, stop in spans(len(users), max(_ROWS_AT_ONCE // lists.n, 1)):
-        some = users[start:stop]
-        known, unknown = np.flatnonzero(some >= 0), np.flatnonzero(some < 0)
-        ranking = Ranking.empty(len(some), min(lists.n, tensor.sizes.items))
-        ranking.put(known, lists.for_users(some[known]))
-        if len(unknown):
-            ranking.put(unknown, lists.fallback(Profiles.blank(1)))
-        labels = {row: naming.as_id(tensor, "user", typed[start + row]).removeprefix("id:") for row in unknown.tolist()}
-        yield from _rows(lists, some, labels, ranking, tensor.profiles(np.maximum(some, 0)) if why else None)
+def _with(add_posts: Callable[[Profiles], Profiles] | None, tensor: Tensor, users: Users) -> Users:
+    if add_posts is None:
+        return users
+    return users._replace(fresh={place: add_posts(users.profile(tensor, place)) for place in range(len(users.ids))})
 
 
 def ranked_rows(tensor: Tensor, axis: str, ranking: Ranking) -> list[Row]:
@@ -130,75 +122,81 @@ def _entries(tensor: Tensor, axis: str, ranks: np.ndarray, indices: np.ndarray, 
     ]
 
 
-def _rows(
-    lists: Lists, users: np.ndarray, labels: Mapping[int, str], ranking: Ranking, explained: Profiles | None
-) -> Iterator[list[Row]]:
-    """`labels` has those of the unknown users that have any, by their row."""
-    tensor = lists.tensor
+def _rows(lists: Lists, users: Users, why: bool, reporter: Reporter) -> Iterator[list[Row]]:
+    tensor, ranking = lists.tensor, lists.for_each(users)
+    if users.ids == [None] and np.isnan(ranking.scores).all():
+        reporter.note(f"{lists.name} finds nothing from these items and tags, so the list is the most posted items.")
     owners, ranks = np.nonzero(ranking.indices >= 0)
     items, scores = ranking.indices[owners, ranks], ranking.scores[owners, ranks]
-    for batch in tensor.text_batches(user=users[owners], item=items):
-        own = owners[batch]
-        ids = tensor.ids("user", np.maximum(users[own], 0))
+    for batch in tensor.text_batches(user=users.indices[owners], item=items):
         entries = _entries(tensor, "item", ranks[batch], items[batch], scores[batch])
         rows = [
-            {"user": user_id if users[owner] >= 0 else labels.get(owner), **entry, "method": lists.name}
-            for owner, user_id, entry in zip(own.tolist(), ids, entries, strict=True)
+            {"user": users.ids[owner], **entry, "method": lists.name}
+            for owner, entry in zip(owners[batch].tolist(), entries, strict=True)
         ]
-        if explained is not None:
-            _add_reasons(rows, lists, explained, own, items[batch])
+        if why:
+            _add_reasons(rows, lists, users, owners[batch], items[batch])
         yield rows
 
 
-def _add_reasons(rows: list[Row], lists: Lists, profiles: Profiles, owners: np.ndarray, items: np.ndarray) -> None:
+def _add_reasons(rows: list[Row], lists: Lists, users: Users, owners: np.ndarray, items: np.ndarray) -> None:
     for row in rows:
         row["why"] = []
     scored = np.array([row["source"] == "model" for row in rows])
-    for owner in np.unique(owners[scored]):
+    for owner in np.unique(owners[scored]).tolist():
         places, method = np.flatnonzero(scored & (owners == owner)), lists.method
-        found = method.explain(method.scorer(lists.tensor.snapshot), profiles.select(np.array([owner])), items[places])
-        for place, reasons in zip(places, found, strict=True):
-            rows[place]["why"] = _described(lists.tensor, reasons)
+        found = method.explain(method.scorer(lists.tensor.snapshot), users.profile(lists.tensor, owner), items[places])
+        for place, reasons in zip(places, _described(lists, found), strict=True):
+            rows[place]["why"] = reasons
 
 
-def _described(tensor: Tensor, reasons: Sequence["Reason"]) -> list[Row]:
-    total = sum(abs(reason.contribution) for reason in reasons) or 1.0
-    return [
-        {
-            "signal": reason.signal,
-            "contribution": reason.contribution,
-            "share": abs(reason.contribution) / total,
-            "items": _strongest(tensor, "item", reason.items),
-            "tags": _strongest(tensor, "tag", reason.tags),
-        }
-        for reason in sorted(reasons, key=lambda reason: -reason.contribution)
-    ]
+def _described(lists: Lists, by_item: Sequence[Sequence["Reason"]]) -> list[list[Row]]:
+    """The ids of all their causes are looked up together."""
+    described, causes = [], {"item": list[tuple[int, Row]](), "tag": list[tuple[int, Row]]()}
+
+    def strongest(axis: str, amounts: "Amounts") -> list[Row]:
+        pairs = amounts.strongest(_REASONS, lists.unblocked if axis == "item" else None)
+        rows: list[Row] = [{"share": share} for _, share in pairs]
+        causes[axis] += [(index, row) for (index, _), row in zip(pairs, rows, strict=True)]
+        return rows
+
+    for reasons in by_item:
+        total = sum(abs(reason.contribution) for reason in reasons) or 1.0
+        described.append(
+            [
+                {
+                    "signal": reason.signal,
+                    "contribution": reason.contribution,
+                    "share": abs(reason.contribution) / total,
+                    "items": strongest("item", reason.items),
+                    "tags": strongest("tag", reason.tags),
+                }
+                for reason in sorted(reasons, key=lambda reason: -reason.contribution)
+            ]
+        )
+    for axis, own in causes.items():
+        labels = naming.describe(lists.tensor, axis, np.array([index for index, _ in own], np.int64))
+        for (_, row), label in zip(own, labels, strict=True):
+            row |= label | {"share": row.pop("share")}
+    return described
 
 
-def _strongest(tensor: Tensor, axis: str, amounts: dict[int, float]) -> list[Row]:
-    positive = sorted((index for index, amount in amounts.items() if amount > 0), key=lambda index: -amounts[index])
-    total, best = sum(amounts[index] for index in positive), positive[:_REASONS]
-    labels = naming.describe(tensor, axis, np.array(best, np.int64))
-    return [{**label, "share": amounts[index] / total} for label, index in zip(labels, best, strict=True)]
-
-
-def _new_user(tensor: Tensor, item: Any, tag: Any, find: naming.Lookup, reporter: Reporter) -> Profiles:
+def _fresh_posts(
+    tensor: Tensor, item: Any, tag: Any, find: naming.Lookup, reporter: Reporter
+) -> Callable[[Profiles], Profiles]:
+    """What adds these posts and interests to a profile."""
     posts = item if isinstance(item, Mapping) else dict.fromkeys(listed(item))
     given = [listed(tags) for tags in posts.values()]
-    items = find(tensor, "item", list(posts))
-    tags = find(tensor, "tag", [*(name for own in given for name in own), *listed(tag)])
-    if missing := np.count_nonzero(items < 0) + np.count_nonzero(tags < 0):
+    items, interests = find(tensor, "item", list(posts)), find(tensor, "tag", listed(tag))
+    tags = find(tensor, "tag", [name for own in given for name in own])
+    if missing := sum(np.count_nonzero(own < 0) for own in (items, interests, tags)):
         reporter.note(f"{missing} of the items and tags are not in the store, and play no part.")
-    owners = np.repeat(items, [len(own) for own in given])
-    on_items, interests = tags[: len(owners)], tags[len(owners) :]
-    usable = (owners >= 0) & (on_items >= 0)
-    assignments = Csr.tally(owners[usable], on_items[usable], tensor.sizes.items)
-    items, interests = np.unique(items[items >= 0]), interests[interests >= 0]
-    return Profiles(
-        users=np.array([-1], np.int32),
-        posts=Csr.tally(np.zeros_like(items), items, 1),
-        columns=PostColumns(tag_count=assignments.lengths_of(items).astype(np.float32)),
-        tags=assignments.indices,
-        removed=Csr.empty(1),
-        interests=Csr.tally(np.zeros_like(interests), interests, 1),
-    )
+    interests = interests[interests >= 0]
+
+    def add_posts(profile: Profiles) -> Profiles:
+        profile = with_posts(profile, items, list(map(len, given)), tags)
+        return (
+            replace(profile, interests=Csr.tally(np.zeros_like(interests), interests, 1)) if len(interests) else profile
+        )
+
+    return add_posts

@@ -4,13 +4,13 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from folkrec.core.arguments import PathLike, list_length
+from folkrec.core.arguments import list_length
 from folkrec.core.csr import Csr, power
 from folkrec.core.profiles import Profiles
 from folkrec.core.ranking import Ranking
 from folkrec.query import naming
 from folkrec.query.filters import Filters, allowed_items
-from folkrec.query.handles import snapshot_of
+from folkrec.query.handles import Source, view_of
 from folkrec.query.recommending import Row, ranked_rows
 from folkrec.runtime.progress import Reporter
 from folkrec.tensor.stored import Tensor
@@ -18,12 +18,13 @@ from folkrec.tensor.stored import Tensor
 _SHRINKAGE_POSTS = 3  # a likeness that rests on this few posts counts half
 
 
-def similar(store: PathLike, item: Any, *, n: int = 10, quiet: bool = False, **filters: Unpack[Filters]) -> list[Row]:
+def similar(store: Source, item: Any, *, n: int = 10, quiet: bool = False, **filters: Unpack[Filters]) -> list[Row]:
     """The items most like `item`, as rows with ``rank, item, score, source``.
 
     The score is the mean of two cosines, on who posted the items and on their tags, lowered for rare items.
     """
-    tensor = Tensor.of(snapshot_of(store))
+    view = view_of(store)
+    tensor = view.tensor
     index, posts = naming.require(tensor, "item", [item]), tensor.counts("item_posts")
     together = np.bincount(
         tensor.posts.select(tensor.transposes.item_users.select(index).indices).indices, minlength=len(posts)
@@ -34,25 +35,22 @@ def similar(store: PathLike, item: Any, *, n: int = 10, quiet: bool = False, **f
     by_tags = np.bincount(carriers.indices, products, len(posts)) * power(_tag_norms(tensor), -1)
     scores = (together / np.sqrt(posts * float(posts[index[0]])) + by_tags) / 2 * posts / (posts + _SHRINKAGE_POSTS)
 
-    allowed = allowed_items(tensor, filters, Reporter(quiet=quiet))
+    allowed = view.with_blocks(allowed_items(tensor, filters, Reporter(quiet=quiet)))
     order = tensor.by_popularity
     order = order[(order != index[0]) & (allowed[order] if len(allowed) else True)]
     return ranked_rows(tensor, "item", _best(order, scores[order], list_length(n)))
 
 
-def suggest_tags(
-    store: PathLike, user: Any = None, item: Any = None, *, n: int = 5, unknown: str = "error"
-) -> list[Row]:
+def suggest_tags(store: Source, user: Any = None, item: Any = None, *, n: int = 5, unknown: str = "error") -> list[Row]:
     """Tags that `user` is likely to give `item`, as rows with ``rank, tag, score, source``.
 
     Either may be left out or, with ``unknown="fallback"``, be new. Tags already on the user's post are skipped.
     """
-    tensor = Tensor.of(snapshot_of(store))
-    find = naming.finder(unknown)
-    users, items = (
-        find(tensor, axis, [value] if value is not None else []) for axis, value in (("user", user), ("item", item))
-    )
-    profile = tensor.profiles(users) if (users >= 0).any() else Profiles.blank(1)
+    view = view_of(store)
+    tensor, profile = view.tensor, Profiles.blank(1)
+    items = naming.finder(unknown)(tensor, "item", [item] if item is not None else [])
+    if user is not None:
+        profile = view.users([user], required=naming.is_strict(unknown)).profile(tensor, 0)
     scores = tag_scores(tensor, profile, items[items >= 0])
     order = np.argsort(-tensor.transposes.tag_users.lengths(), kind="stable")
     order = order[~np.isin(order, profile.tags[np.isin(profile.per_assignment(profile.posts.indices), items)])]

@@ -28,7 +28,7 @@ class Model(NamedTuple):
 
 
 class Results(Handle):
-    """A store. Every call reads its newest commit, so a handle follows a link that is switched to a new store.
+    """A store or a site. Every call reads its newest commit, so a handle follows a switch to a new store.
 
     A lazy array stays with the commit that it was taken from, and raises if ``--force`` has replaced its data.
     """
@@ -104,7 +104,7 @@ class Results(Handle):
 
     def lists(self, method: str | None = None) -> tuple["da.Array", "da.Array"]:
         """Item indices and scores, as (user, rank). -1 pads a short list, and a NaN score marks the fallback."""
-        found = Lists.of(self._tensor, method, None, np.empty(0, bool), Reporter(quiet=True))
+        found = Lists.of(self.view(), method, None, np.empty(0, bool), Reporter(quiet=True))
         items, scores = map(_lazy, found.arrays())
         return items[:, : found.n], scores[:, : found.n]
 

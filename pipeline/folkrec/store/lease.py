@@ -13,8 +13,9 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -67,9 +68,9 @@ class _Holder(NamedTuple):
 
 
 @contextmanager
-def leased(objects: Objects) -> Iterator[Fence]:
-    """The fence of the store's only writer."""
-    fence, released = _acquired(objects), threading.Event()
+def leased(objects: Objects, on_waiting: Callable[[], None] | None = None) -> Iterator[Fence]:
+    """The fence of the place's only writer. With `on_waiting`, a live rival is waited for."""
+    fence, released = _acquired(objects, on_waiting), threading.Event()
     renewer = threading.Thread(target=_renew, args=(fence, released), daemon=True)
     renewer.start()
     try:
@@ -80,8 +81,8 @@ def leased(objects: Objects) -> Iterator[Fence]:
         _release(fence)
 
 
-def _acquired(objects: Objects) -> Fence:
-    for _ in range(_ATTEMPTS):
+def _acquired(objects: Objects, on_waiting: Callable[[], None] | None) -> Fence:
+    for _ in count() if on_waiting else range(_ATTEMPTS):
         fence = Fence.at(objects, f"{LEASES}/{uuid.uuid4().hex}")
         try:
             fence.open(_Holder.now().encoded())
@@ -94,10 +95,10 @@ def _acquired(objects: Objects) -> Fence:
         if rival is None and fence.is_open():
             return fence
         _release(fence)
+        if on_waiting:
+            on_waiting()
         time.sleep(random.uniform(0.01, 0.2))
-    raise FolkrecError(
-        f"Another folkrec{rival or ''} is writing {objects.location}. Wait for it, or use another `--out`."
-    )
+    raise FolkrecError(f"Another folkrec{rival or ''} is writing {objects.location}. Wait for it to finish.")
 
 
 def _release(fence: Fence) -> None:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from folkrec.core import arrow
 from folkrec.core.errors import InputError
 from folkrec.core.sizes import AXES, Sizes
 from folkrec.core.text import MIB, counted
@@ -18,12 +17,13 @@ from folkrec.store.chunked import Chunked, Ones
 from folkrec.store.joined import Joined
 from folkrec.store.pieces import Bulk
 from folkrec.tensor import clock, schema
-from folkrec.tensor.counting import Draft, Source, Tally, tally
+from folkrec.tensor.compacting import ids_in_use, new_indices
+from folkrec.tensor.counting import Draft, Source, tally
+from folkrec.tensor.log import log_arrays
 from folkrec.tensor.options import DataOptions
 from folkrec.tensor.posts import Liking, RatingRange, are_liked, settled
 from folkrec.tensor.rows import REMOVED, BulkRows, Rows, joined_columns
 from folkrec.tensor.schema import POST_COLUMNS
-from folkrec.tensor.texts import JoinedTexts, Texts
 
 
 class _Block(NamedTuple):
@@ -54,9 +54,11 @@ def cost(sizes: Sizes, id_bytes: float) -> Cost:
     )
 
 
-def store_tensor(job: Job, draft: Draft, options: DataOptions, beside: Mapping[str, Chunked] | None = None) -> Facts:
-    """Write the tensor's arrays, and any others `beside` them. The facts have its sizes, and those before filtering."""
-    liking = _liking(job, draft, options.liked_from)
+def store_tensor(
+    job: Job, draft: Draft, options: DataOptions, needs_log: Callable[[Sizes], bool] = lambda _: False
+) -> Facts:
+    """Write the tensor's arrays and, if it needs one, its log. The facts have its sizes."""
+    liking, as_read = _liking(job, draft, options.liked_from), draft
     draft = filtered = draft.through(partial(settled, liking.least))
     counts = unfiltered = job.one("count", partial(tally, options.min_posts == 1), draft)
     rounds = 0
@@ -76,13 +78,17 @@ def store_tensor(job: Job, draft: Draft, options: DataOptions, beside: Mapping[s
     job.admit(sizes)
 
     blocks = job.map("renumber blocks", partial(_block, counts.occurrences, sizes), filtered.sources)
-    contents = {**_joined(blocks), **counts.arrays, **(beside or {})}
+    log, log_facts = log_arrays(job, as_read) if needs_log(sizes) else ({}, None)
+    contents = {**_joined(blocks), **counts.arrays, **log}
     if sizes.timed_posts:
         ages = job.map("ages", partial(_ages, [own.clock for own in blocks]), [own.posts["time"] for own in blocks])
         contents[POST_COLUMNS["age"]] = Joined(ages)
     if "disliked/indptr" in contents:
         contents |= {f"disliked/{axis}": own for axis, own in joined_columns([own.disliked for own in blocks]).items()}
-    job.publish(contents | {f"ids/{axis}": _ids_in_use(job, axis, draft.ids[axis], counts) for axis in AXES})
+    for axis in AXES:
+        all_in_use = sizes.along(axis) == len(ids := draft.ids[axis])
+        contents[f"ids/{axis}"] = ids if all_in_use else ids_in_use(job, axis, ids, counts.occurrences[axis])
+    job.publish(contents)
 
     notes = []
     if "rating" in draft.extras:
@@ -97,6 +103,7 @@ def store_tensor(job: Job, draft: Draft, options: DataOptions, beside: Mapping[s
         "liked_from": liking.least if "rating" in draft.extras else None,
         "times": list(map(format_time, counts.times)),
         "distinct_rows": unfiltered.rows,
+        "log": log_facts,
         "notes": notes,
     }
 
@@ -134,18 +141,8 @@ def _filtered(occurrences: Mapping[str, Bulk], min_posts: int, rows: Rows) -> Ro
     return rows._replace(tag=np.where(rare, REMOVED, rows.tag)).tidy().distinct()
 
 
-def _new_indices(occurrences: Bulk) -> np.ndarray:
-    """Each id's index among those in use, or -1."""
-
-    def number() -> np.ndarray:
-        used = occurrences.read() > 0
-        return np.where(used, np.cumsum(used, dtype=np.int32) - 1, -1)
-
-    return occurrences.derived("new indices", number)
-
-
 def _block(occurrences: Mapping[str, Bulk], sizes: Sizes, source: Source) -> _Block:
-    users, items, tags = (_new_indices(occurrences[axis]) for axis in AXES)
+    users, items, tags = (new_indices(occurrences[axis]) for axis in AXES)
 
     def assignments(rows: Rows) -> BulkRows:
         tagged = Rows(*rows.axes).take(rows.tag >= 0)
@@ -171,13 +168,3 @@ def _block(occurrences: Mapping[str, Bulk], sizes: Sizes, source: Source) -> _Bl
         removed_items=Bulk(items[unliked.item[unliked.post_starts()]]),
         clock=Bulk(clock.sampled(arrays.get("time", np.empty(0, np.int64)), max(sizes.timed_posts, 1))),
     )
-
-
-def _ids_in_use(job: Job, axis: str, ids: Chunked, counts: Tally) -> Chunked:
-    if Sizes(**counts.sizes).along(axis) == len(ids):
-        return ids
-    return JoinedTexts(job.map(f"{axis} ids", partial(_used_ids, ids, counts.occurrences[axis]), ids.spans()))
-
-
-def _used_ids(ids: Chunked, occurrences: Bulk, span: tuple[int, int]) -> Texts:
-    return Texts.of(arrow.from_texts(ids.read(*span)[occurrences.read(*span) > 0]))

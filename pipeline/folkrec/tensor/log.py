@@ -1,8 +1,10 @@
-"""The log: every row of the input with its own time, before any filter. A split by time is cut from it."""
+"""The log: every row of the input with its own time, before any filter. Splits by time and updates start from it."""
 
 from bisect import bisect_left
+from collections.abc import Mapping
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,26 +13,47 @@ from folkrec.core.sizes import AXES
 from folkrec.core.times import NO_TIME
 from folkrec.runtime.stage import Facts, Job
 from folkrec.store.chunked import Chunked
+from folkrec.store.pieces import Bulk
 from folkrec.store.snapshot import Snapshot
 from folkrec.tensor import clock
+from folkrec.tensor.compacting import ids_in_use, new_indices
 from folkrec.tensor.counting import Draft, Source
 from folkrec.tensor.ids import Ids
 from folkrec.tensor.posts import post_times
-from folkrec.tensor.rows import MISSING, BulkRows, Rows, joined_columns
+from folkrec.tensor.rows import MISSING, REMOVED, UNTAGGED, BulkRows, Rows, joined_columns
 from folkrec.tensor.stored import Block
 
 
+class _Logged(NamedTuple):
+    rows: BulkRows
+    timed_posts: int
+
+
 def log_arrays(job: Job, draft: Draft) -> tuple[dict[str, Chunked], Facts]:
-    """What the tensor's stage stores for a `Log`, and the facts that go with it."""
-    parts, posts = zip(*job.map("log", _logged, draft.sources), strict=True)
-    arrays = {f"log/{name}": column for name, column in joined_columns(parts).items()}
-    arrays |= {f"log/ids/{axis}": ids for axis, ids in draft.ids.items()}
-    return arrays, {"borders": offsets([len(part.user) for part in parts]).tolist(), "posts": sum(posts)}
+    """What the tensor's stage stores for a `Log`, and the facts that go with it. An id without a row is left out."""
+    used = job.one("ids of the log", _used_ids, draft)
+    parts = job.map("log", partial(_logged, used), draft.sources)
+    arrays = {f"log/{name}": column for name, column in joined_columns([part.rows for part in parts]).items()}
+    arrays |= {f"log/ids/{axis}": ids_in_use(job.part("log"), axis, draft.ids[axis], used[axis]) for axis in AXES}
+    borders = offsets([len(part.rows.user) for part in parts]).tolist()
+    return arrays, {"borders": borders, "posts": sum(part.timed_posts for part in parts)}
 
 
-def _logged(source: Source) -> tuple[BulkRows, int]:
+def _used_ids(draft: Draft) -> dict[str, Bulk]:
+    used = {axis: np.zeros(len(draft.ids[axis]), bool) for axis in AXES}
+    for source in draft.sources:
+        for axis, indices in zip(AXES, source().axes, strict=True):
+            used[axis][indices[indices >= 0]] = True
+    return {axis: Bulk(mask) for axis, mask in used.items()}
+
+
+def _logged(used: Mapping[str, Bulk], source: Source) -> _Logged:
     rows = source()
-    return rows.bulk(), int(np.count_nonzero(post_times(rows, rows.post_starts()) != NO_TIME))
+    users, items, tags = (new_indices(used[axis]) for axis in AXES)
+    tags = np.append(tags, np.array([REMOVED, UNTAGGED], np.int32))  # as indices from the end, they find themselves
+    rows = Rows(users[rows.user], items[rows.item], tags[rows.tag], rows.extras)
+    timed = post_times(rows, rows.post_starts()) != NO_TIME if "time" in rows.extras else []
+    return _Logged(rows.bulk(), int(np.count_nonzero(timed)))
 
 
 class Log(Ids):

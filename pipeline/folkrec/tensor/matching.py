@@ -26,13 +26,15 @@ def check_listed(name: str, axis: str, listed: Sequence[str], data: Ids, *, must
     _check(name, axis, len(listed), len(unknown), sample, _where(ids, unlisted), must_match=must_match)
 
 
-def check_marked(name: str, axis: str, ids: Chunked, known: np.ndarray, listed: np.ndarray) -> None:
+def check_marked(
+    name: str, axis: str, ids: Chunked, known: np.ndarray, listed: np.ndarray, *, must_match: bool
+) -> None:
     """The same, where `ids` has both the data's and the list's, and two masks say which are whose."""
     unknown = np.flatnonzero(listed & ~known)
     sampled = np.zeros(len(ids), bool)
     sampled[_sampled(unknown)] = True
     sample = list(_where(ids, sampled))
-    _check(name, axis, int(listed.sum()), len(unknown), sample, _where(ids, known & ~listed), must_match=True)
+    _check(name, axis, int(listed.sum()), len(unknown), sample, _where(ids, known & ~listed), must_match=must_match)
 
 
 def _sampled(places: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ class DataOptions(Section):
     weight_column: str | None = None
 
     def wanted(self, kind: str, *, owns_options: bool) -> Wanted:
-        """What to take from an input of "tags", "posts" or "seen"."""
+        """What to take from an input of "tags", "posts", "seen" or "remove"."""
         shared = {"header", "encoding", "quotes", "date_order", "tag_separator", "sheet", "private_bookmarks"}
         tags = Wanted(
             AXES, "columns", self.columns, self.extras(), owns_options=owns_options, **self.model_dump(include=shared)
@@ -44,6 +44,8 @@ class DataOptions(Section):
             return tags
         inherited = self.columns[:2] if self.columns and not tags.positions else None
         pairs = replace(tags, roles=PAIR, option="post_columns", given=self.post_columns or inherited)
+        if kind == "remove":
+            return replace(pairs, extras={}, only_seen=True)
         only_time = {role: name for role, name in pairs.extras.items() if role == "time"}
         return pairs if kind == "posts" else replace(pairs, extras=only_time, only_seen=True)
 

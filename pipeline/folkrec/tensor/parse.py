@@ -12,7 +12,6 @@ import numpy as np
 from folkrec.core.errors import InputError, Question, Reading
 from folkrec.core.text import counted
 from folkrec.core.wording import for_shell
-from folkrec.files import spellings
 from folkrec.files.batch import Doubts, Problem, all_doubts
 from folkrec.files.outputs import Output
 from folkrec.files.reader import Part, Reader
@@ -20,7 +19,6 @@ from folkrec.runtime.executor import stop_if_abandoned
 from folkrec.runtime.stage import Job
 from folkrec.store.pieces import Bulk, Slot
 from folkrec.tensor.encode import Run, encode
-from folkrec.tensor.extras import extras_of
 from folkrec.tensor.options import DataOptions
 
 
@@ -64,10 +62,10 @@ class ParsedFile(NamedTuple):
 
 
 def parse(
-    job: Job, readers: Sequence[Reader], options: DataOptions, bad_rows: Output | None
+    job: Job, readers: Sequence[Reader], options: DataOptions, extras: Sequence[str], bad_rows: Output | None
 ) -> tuple[list[ParsedFile], list[str]]:
     """Each file's sorted runs, and notes. A bad row stops the job unless there is a file for `bad_rows`."""
-    extras = sorted(set().union(*map(extras_of, readers)))
+
     task = partial(_read_part, options, extras, bad_rows is not None)
 
     def read(step: str, readers: Sequence[Reader]) -> list[ParsedFile]:
@@ -89,15 +87,13 @@ def parse(
         if _date_order(best) != (options.date_order or "dmy"):
             (best,) = read(f"read file {number} again, month first", [best.reader.wanting(date_order="mdy")])
         readings.append(best)
-    spellings.check({own.reader.file.name: spellings.common(run.spellings for run in own.runs) for own in readings})
-    runs = [run for reading in readings for run in reading.runs]
     if untimed := sum(run.untimed for own in readings if not own.reader.wanted.only_seen for run in own.runs):
         notes.append(f"No usable time in {counted(untimed, 'row')}. A post that has none counts as the oldest.")
     if bad_rows:
         _set_aside(readings, bad_rows)
         if count := sum(reading.problem_count for reading in readings):
             notes.append(f"Set {counted(count, 'bad row')} aside in {bad_rows.target}.")
-            if not any(run.rows_read for run in runs):
+            if not any(run.rows_read for reading in readings for run in reading.runs):
                 raise InputError(f"Every row is bad. {bad_rows.target} has their causes.")
     return readings, notes
 

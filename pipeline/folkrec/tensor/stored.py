@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from folkrec.core.csr import Csr
-from folkrec.core.indexing import balanced, falling_order, offsets, places_in
+from folkrec.core.indexing import balanced, falling_order, offsets, pair_keys, places_in
 from folkrec.core.lazy import lazy
 from folkrec.core.profiles import PostColumns, Profiles
 from folkrec.core.sizes import AXES, Sizes
+from folkrec.core.times import NO_TIME
 from folkrec.store.chunked import Matrix, Ones, entries_of
 from folkrec.store.snapshot import Snapshot
 from folkrec.tensor.ids import Ids
@@ -143,6 +144,18 @@ class Tensor(Ids):
         if kept.columns.weight is not None:
             extras["weight"][: len(tags)] = kept.columns.weight[of_post]
         return rows._replace(extras=extras).tidy()
+
+    def all_rows(self, block: Block) -> Rows:
+        """`rows` of all the block's posts, each with its post's time if there are times."""
+        profiles = self.block(block)
+        rows = self.rows(block, profiles)
+        if not self.sizes.timed_posts:
+            return rows
+        times = self.snapshot.array("tensor/posts/time").slice(*self.posts.indptr.gather(np.array(block)))
+        posts, keys = pair_keys(profiles.owners(), profiles.posts.indices), rows.post_keys()
+        places = np.searchsorted(posts, keys)
+        own = np.where(np.append(posts, -1)[places] == keys, np.append(times, NO_TIME)[places], NO_TIME)
+        return rows._replace(extras={**rows.extras, "time": own})
 
     @property
     def row_extras(self) -> list[str]:

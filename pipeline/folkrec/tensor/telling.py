@@ -3,21 +3,25 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from folkrec.core.forgetting import Forgotten
 from folkrec.core.text import counted, listing
 from folkrec.files import tag_lists
+from folkrec.tensor.changes import Kind
 from folkrec.tensor.parse import ParsedFile
 
 _MOST_KINDS = 20  # of files, that are told of
 _MOST_NAMES = 3  # of files of one kind, that are kept
 
 
-def accounts(files: Sequence[ParsedFile]) -> list[dict[str, Any]]:
+def accounts(files: Sequence[tuple[ParsedFile, Kind]], forgotten: Forgotten) -> list[dict[str, Any]]:
     """One for all the files that were read alike."""
     alike: dict[str, dict[str, Any]] = {}
-    for parsed in sorted(files, key=lambda own: own.reader.file.name):
+    for parsed, kind in sorted(files, key=lambda own: own[0].reader.file.name):
         reader = parsed.reader
+        if kind in (Kind.JOURNAL, Kind.UNPOSTED) or (reader.user and forgotten.has(reader.user)):
+            continue
         how = {
-            "role": "seen" if reader.wanted.only_seen else "tags" if "tag" in reader.wanted.roles else "posts",
+            "role": str(kind),
             "columns": reader.layout.sources(),
             "unused": reader.layout.unused(),
             "tag_lists": next((run.tag_lists for run in parsed.runs if run.tag_lists), None),
@@ -26,7 +30,8 @@ def accounts(files: Sequence[ParsedFile]) -> list[dict[str, Any]]:
         account = alike.setdefault(repr(how), {"files": [], "file_count": 0, **how, "post": None})
         account["files"] = [*account["files"], reader.file.name][:_MOST_NAMES]
         account["file_count"] += 1
-        account["post"] = account["post"] or next((run.example for run in parsed.runs if run.example), None)
+        examples = (run.example for run in parsed.runs if run.example and not forgotten.has(run.example["user"]))
+        account["post"] = account["post"] or next(examples, None)
     return [account | {"in_words": list(_in_words(account))} for account in list(alike.values())[:_MOST_KINDS]]
 
 
@@ -43,6 +48,8 @@ def _in_words(account: Mapping[str, Any]) -> Iterator[str]:
     yield f"{files}: {'; '.join(parts)}."
     if post := account["post"]:
         values = [f"{axis} {post[axis][:80]!r}" for axis in ("user", "item")]
-        values.append("only seen" if account["role"] == "seen" else tag_lists.described(post["tags"]))
+        values.append(
+            {"seen": "only seen", "remove": "removed"}.get(account["role"]) or tag_lists.described(post["tags"])
+        )
         values += [f"{name} {post[name]}" for name in ("time", "rating", "weight") if name in post]
         yield f"A post in {account['files'][0]}: {', '.join(values)}."

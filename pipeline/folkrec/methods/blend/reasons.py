@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from folkrec.core.csr import Csr
-from folkrec.methods.base import by_index
+from folkrec.methods.base import Amounts
 from folkrec.methods.blend.graph import Graph
 from folkrec.methods.blend.measures import Spectral, TagSum, Walked
 from folkrec.methods.blend.walker import Walker
 
 
 class Causes(NamedTuple):
-    items: dict[int, float]
-    tags: dict[int, float]
+    items: Amounts = Amounts()
+    tags: Amounts = Amounts()
 
 
 def through_filter(_: Spectral, walker: Walker, item: int) -> Causes:
@@ -34,11 +34,11 @@ def through_neighbours(measure: Walked, walker: Walker, item: int) -> Causes:
     _, places = np.unique(arrivals.indices, return_inverse=True)
     arrivals = arrivals.scaled(walker.posts.values)
     shares = arrivals.values / np.bincount(places, arrivals.values)[places]
-    return Causes(by_index(walker.posts.indices, arrivals.with_values(shares * by_neighbour).sums()), {})
+    return Causes(Amounts(walker.posts.indices, arrivals.with_values(shares * by_neighbour).sums()))
 
 
 def through_tags(measure: TagSum, walker: Walker, item: int) -> Causes:
-    return Causes({}, by_index(*_parts_by_tag(measure, walker, item)))
+    return Causes(tags=Amounts(*_parts_by_tag(measure, walker, item)))
 
 
 def through_carriers(measure: TagSum, walker: Walker, item: int) -> Causes:
@@ -46,13 +46,13 @@ def through_carriers(measure: TagSum, walker: Walker, item: int) -> Causes:
     tags, parts = _parts_by_tag(measure, walker, item)
     posted = walker.graph.item_tags.select(walker.posts.indices)
     each = _at(tags, parts, posted.indices) / np.bincount(posted.indices)[posted.indices]
-    return Causes(by_index(walker.posts.indices, posted.with_values(each).sums()), by_index(tags, parts))
+    return Causes(Amounts(walker.posts.indices, posted.with_values(each).sums()), Amounts(tags, parts))
 
 
 def _along(basis: np.ndarray, posts: Csr, graph: Graph, item: int) -> Causes:
     if (place := graph.head_places[item]) < 0:
-        return Causes({}, {})
-    return Causes(by_index(graph.head[posts.indices], posts.values * (basis[posts.indices] @ basis[place])), {})
+        return Causes()
+    return Causes(Amounts(graph.head[posts.indices], posts.values * (basis[posts.indices] @ basis[place])))
 
 
 def _parts_by_tag(measure: TagSum, walker: Walker, item: int) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ from folkrec.core.profiles import Profiles
 from folkrec.core.settings import Section
 from folkrec.core.sizes import Sizes
 from folkrec.kernels.diffusion import LANES
-from folkrec.methods.base import Method, Reason, by_index
+from folkrec.methods.base import Amounts, Method, Reason
 from folkrec.methods.diffusion import scorer as scoring
 from folkrec.methods.diffusion.scorer import DiffusionScorer
 from folkrec.methods.diffusion.weights import Weighting, idf_by_users
@@ -82,12 +82,12 @@ class _Spreading(Method[S, DiffusionScorer]):
             shares, to_item = scorer.shares.select(givers), np.zeros(scorer.tensor.sizes.users)
             to_item[givers] = shares.values[shares.indices == item]
             by_post = amounts.values * receivers.with_values(to_item[receivers.indices]).sums()
-            causes = by_index(amounts.indices, by_post), self._by_tag(scorer.tensor, profile, by_post)
+            causes = Amounts(amounts.indices, by_post), self._by_tag(scorer.tensor, profile, by_post)
             found.append([Reason("diffusion", float(by_post.sum()), *causes)])
         return found
 
-    def _by_tag(self, tensor: Tensor, profile: Profiles, by_post: np.ndarray) -> dict[int, float]:
-        return {}
+    def _by_tag(self, tensor: Tensor, profile: Profiles, by_post: np.ndarray) -> Amounts:
+        return Amounts()
 
     def _build(self, job: Job) -> Facts:
         """Store the shares by user, and again by item with the heaviest items first."""
@@ -122,12 +122,12 @@ class Diffusion(_Spreading[DiffusionSettings]):
     def weighting(self) -> Weighting:
         return Weighting(self.options.epsilon, self.options.normalize)
 
-    def _by_tag(self, tensor: Tensor, profile: Profiles, by_post: np.ndarray) -> dict[int, float]:
+    def _by_tag(self, tensor: Tensor, profile: Profiles, by_post: np.ndarray) -> Amounts:
         """A post's part goes to its tags as its weight comes from them."""
         tags, places = np.unique(profile.tags, return_inverse=True)
         per_use = np.bincount(places) * idf_by_users(tensor)[tags] / max(len(places), 1)
         per_weight = profile.per_assignment(by_post * power(self.weighting().weights(tensor, profile).values, -1))
-        return by_index(tags, per_use * np.bincount(places, per_weight))
+        return Amounts(tags, per_use * np.bincount(places, per_weight))
 
 
 class _ItemOrder(NamedTuple):

@@ -9,7 +9,7 @@ from folkrec.core.ranking import Ranking
 from folkrec.core.sizes import Sizes
 from folkrec.core.text import MIB
 from folkrec.kernels.top import EVERYTHING, own_entries, top_of
-from folkrec.methods.base import Method, Reason, Scorer, by_index
+from folkrec.methods.base import Amounts, Method, Reason, Scorer
 from folkrec.methods.bayes import Bayes, bayes_reasons
 from folkrec.methods.lowrank import shortlists
 from folkrec.methods.lowrank.cp import CP
@@ -38,7 +38,7 @@ class LargestCellScorer(Scorer):
     def shortlists(self, profiles: Profiles, n: int, allowed: np.ndarray) -> Shortlists:
         """The stored ones where they apply, and otherwise those of a fresh search."""
         options = self.options
-        if n > options.candidates or len(allowed) or (profiles.users < 0).any():
+        if n > options.candidates or len(allowed) or not profiles.are_as_stored:
             return self.searcher.shortlists(profiles, max(n, options.candidates), options.preferences, allowed)
         return shortlists.stored(self.snapshot, self.model, profiles.users)
 
@@ -91,7 +91,7 @@ class _ByLargestCell(_Decomposed[LargestCellScorer]):
         for mixed in factors.factor("item").gather(items) @ slab:
             cells = factors.factor("tag").whole() @ mixed
             best = cells.argmax(keepdims=True)
-            found.append([Reason("largest cell", float(cells.max()), tags=by_index(best, cells[best]))])
+            found.append([Reason("largest cell", float(cells.max()), tags=Amounts(best, cells[best]))])
         return found
 
 

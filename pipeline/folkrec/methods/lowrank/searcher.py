@@ -61,7 +61,7 @@ class Searcher:
     def user_rows(self, profiles: Profiles) -> np.ndarray:
         """The stored factor rows. A new user gets the row that fits their assignments best, by least squares."""
         factor = self.factors.factor
-        if (profiles.users >= 0).all():
+        if profiles.are_as_stored:
             return factor("user").gather(profiles.users)
         items, tags = profiles.posts.indices, profiles.tags
         places = [np.arange(len(column), dtype=np.int32) for column in (items, tags)]

@@ -1,0 +1,214 @@
+"""Makes a site's next night beside the current one, checks it, and switches to it."""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from folkrec.api import running
+from folkrec.api.request import Options, Request, SiteInput
+from folkrec.core import arrow
+from folkrec.core.errors import DamagedStoreError, InputError
+from folkrec.core.ids import ID_FORM
+from folkrec.files.frames import as_parquet
+from folkrec.files.outputs import Output
+from folkrec.files.wanted import PAIR
+from folkrec.files.whole import read_columns
+from folkrec.methods.registry import LISTS
+from folkrec.query.comparing import compare
+from folkrec.query.exporting import export
+from folkrec.query.handles import unshared_view
+from folkrec.query.inspecting import damage_in
+from folkrec.query.lists import stored_methods
+from folkrec.runtime.progress import Reporter
+from folkrec.site.folder import EXPORT, EXPORT_LOCK, STORE, Night, Site
+from folkrec.site.journal import Change
+from folkrec.store.fence import Fence
+from folkrec.store.lease import leased
+from folkrec.store.objects import Objects, stamp_of
+from folkrec.store.snapshot import Snapshot
+from folkrec.tensor.changes import Changes, Earlier, Kind
+from folkrec.tensor.stored import Tensor
+
+MOST_LOST = 0.25  # of each of the `_GUARDED`, before a night is refused
+_GUARDED = ("users", "posts", "assignments", "personal_lists")
+_SPARE_ITEMS = 10  # stored beyond each list's end, to move up for those that are blocked
+_EXPORTED_AT = "exported.json"
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the next night is to be made of."""
+
+    inputs: Any
+    options: Options
+    goes_on: bool = False  # whether it starts from the current night's rows and settings
+    remove: Any = None
+    accept: bool = False
+
+
+def make_night(site: Site, order: Order, fence: Fence) -> dict[str, Any]:
+    """The caller holds the site's lease. A try that was stopped or refused is continued."""
+    started = time.perf_counter()
+    site.journal.create()
+    current = site.night(name) if (name := site.current()) else None
+    if current and not current.recipe:  # from now on, a night without a record is no longer taken for the one before
+        site.save(current := replace(current, follows=site.previous(current)), fence)
+    night, request = _begun(site, order, current, fence)
+    with request.pipeline(site.path(night.name, STORE)) as pipeline:
+        stages = running.build(request, pipeline, request.bad_rows(), _SPARE_ITEMS)
+        removed = [read_columns(own.reader) for own in request.dataset.inputs if own.kind == Kind.REMOVE]
+    _save_names(night, request, fence)
+    store, reporter = site.path(night.name, STORE), request.reporter
+    if damaged := damage_in(Snapshot.open(store), reporter):
+        raise DamagedStoreError(f"{damaged[0]} in {store} is damaged. The same command mends it.")
+    comparison = _compared(site, current, store, order, reporter)
+    fence.delete_file(f"{night.name}/{_EXPORTED_AT}")  # that of an earlier try
+    with exporting(site):
+        refresh_export(site, night.name, memory=request.given.get("memory"))
+        for columns in removed:  # or the next `publish` would bring them back from the journal
+            users, items = (map(ID_FORM.of, columns[axis].to_pylist()) for axis in PAIR)
+            site.journal.drop_posts(zip(users, items, strict=True), night.position)
+        site.switch(night.name, fence)
+    holds_forgotten = current and current.position < site.journal.state().erasures_at <= night.position
+    site.keep_only({night.name, None if holds_forgotten else night.follows}, fence)
+    if holds_forgotten:
+        site.journal.database.compact()
+    return {
+        "site": site.location,
+        "night": night.name,
+        "store": store,
+        "counts": Tensor.of(Snapshot.open(store)).sizes.counts(),
+        "stages": stages,
+        "comparison": comparison,
+        "notes": reporter.notes,
+        "seconds": time.perf_counter() - started,
+    }
+
+
+def _begun(site: Site, order: Order, current: Night | None, fence: Fence) -> tuple[Night, Request]:
+    """The night to make, with nothing left of other tries."""
+    position = site.journal.state().position  # before the forgotten are read, so that it never claims more of them
+    forgotten = site.journal.forgotten()
+    asked = {key: order.options.get(key) for key in ("method", "config", "n")}
+    has_names = [key for key in ("item_names", "tag_names") if order.options.get(key) is not None]
+    parts = [order.goes_on, current and current.name, forgotten.identity, asked, has_names]
+    recipe = hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:24]
+    kept = {current.name, current.follows} if current else set()
+    tries = (site.night(name) for name in site.names() if name not in kept)
+    fresh = Night(site.new_name(), current.name if current else None, position, recipe)
+    night = next(
+        (own for own in tries if own.recipe == recipe and own.position >= site.journal.state().erasures_at), fresh
+    )
+
+    options: Any = dict(order.options)
+    earlier, inherited, since = None, {}, 0
+    if order.goes_on and current:
+        snapshot = Snapshot.open(site.path(current.name, STORE))
+        earlier, inherited, since = Earlier(snapshot), {**_settings_of(snapshot), **current.columns}, current.position
+        options |= _inherited_names(site, current, snapshot, options)
+    posts, unposted = _tables(site.journal.pages(since, night.position))
+    request = Request(
+        order.inputs, options, SiteInput(Changes(earlier, posts, unposted, forgotten), order.remove, inherited)
+    )
+
+    columns = {key: value for key, value in request.settings.values.items() if key.endswith("_column")}
+    site.keep_only({night.name, *kept}, fence)
+    site.save(night := replace(night, columns=columns), fence)
+    return night, request
+
+
+def _settings_of(snapshot: Snapshot) -> dict[str, Any]:
+    methods = stored_methods(snapshot)
+    records = [snapshot.record("tensor"), *(snapshot.record(f"{LISTS}/{name}") for name in reversed(methods))]
+    settings = {key: value for own in records for key, value in own.settings.items() if "." in key or key == "seed"}
+    n = snapshot.manifest.request.get("n", {}).get(methods[0], records[-1].settings["n"])
+    return settings | {"method": methods, "n": n}
+
+
+def _tables(pages: Iterator[list[Change]]) -> tuple[list[pa.Table], list[pa.Table]]:
+    """The posts, and the pairs that were deleted."""
+
+    def table(changes: Sequence[Change]) -> pa.Table:
+        columns = {
+            "user": arrow.from_texts(own.user for own in changes),
+            "item": arrow.from_texts(own.item for own in changes),
+            "tags": arrow.from_lists([own.tags or () for own in changes]),
+            "time": arrow.from_numbers(np.array([own.time for own in changes], np.int64)).cast(pa.timestamp("us")),
+        }
+        return pa.table(columns)
+
+    posts, unposted = [], []
+    for page in pages:
+        posts.append(table([own for own in page if own.tags is not None]))
+        unposted.append(table([own for own in page if own.tags is None]))
+    return [pa.concat_tables(posts)] if posts else [], [pa.concat_tables(unposted)] if unposted else []
+
+
+def _names_key(night: Night, axis: str) -> str:
+    return f"{night.name}/{axis}-names.parquet"
+
+
+def _save_names(night: Night, request: Request, fence: Fence) -> None:
+    """All of them, since an update may bring the first post of an item that has a name already."""
+    for axis, reader in request.names.items():
+        fence.put(_names_key(night, axis), as_parquet(pa.table(read_columns(reader))).to_pybytes())
+
+
+def _inherited_names(site: Site, night: Night, snapshot: Snapshot, options: Mapping[str, Any]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for axis in (own for own in ("item", "tag") if options.get(f"{own}_names") is None):
+        if stamp_of(saved := site.path(_names_key(night, axis))):
+            found[f"{axis}_names"] = saved
+        elif snapshot.holds(f"names/{axis}"):
+            ids, names = (arrow.from_texts(snapshot.array(f"{own}/{axis}").read()) for own in ("ids", "names"))
+            found[f"{axis}_names"] = pa.table({"id": ids, "name": names})
+    return found
+
+
+def _compared(site: Site, current: Night | None, store: str, order: Order, reporter: Reporter) -> dict[str, Any] | None:
+    if current is None:
+        return None
+    try:
+        found = compare(site.path(current.name, STORE), store)
+    except (DamagedStoreError, InputError) as error:
+        if not order.accept:
+            raise InputError(
+                f"{error.message} The new night cannot be compared with it, so it needs `--accept`."
+            ) from None
+        reporter.note("The new night could not be compared with the current one.")
+        return None
+    old, new = found["old"], found["new"]
+    lost = [name for name in _GUARDED if new[name] < (1 - MOST_LOST) * old[name]]
+    if lost and not order.accept:
+        figures = ", ".join(f"{name.replace('_', ' ')} from {old[name]:,} to {new[name]:,}" for name in lost)
+        raise InputError(
+            f"The new night is refused, and the current one stays. It has fallen in {figures}. "
+            "If that is right, repeat the command with `--accept`: the work is kept."
+        )
+    return found
+
+
+@contextmanager
+def exporting(site: Site) -> Iterator[None]:
+    """The turn to write a night's export or to switch. It is apart from the site's lease, which lasts all night."""
+    with leased(Objects(site.path(EXPORT_LOCK)), on_waiting=lambda: None):
+        yield
+
+
+def refresh_export(site: Site, name: str, memory: str | int | None = None) -> None:
+    """Write the night's export, unless it has the blocks and the forgotten users as they are."""
+    while True:
+        state = site.journal.state()
+        wanted = json.dumps([state.blocks_at, state.forgotten_at]).encode()
+        if site.objects.find(f"{name}/{_EXPORTED_AT}") == wanted:
+            return
+        view = replace(unshared_view(site.path(name, STORE)), journal=None)
+        export(view, site.path(name, EXPORT), force=True, memory=memory, quiet=True)
+        Output(site.path(name, _EXPORTED_AT), "mark", force=True, replaceable=False).write(wanted)
