@@ -103,6 +103,11 @@ def test_clicks_are_no_tags(answered):
         "user,item,label,topic\na,x,yes,rock\nb,y,no,pop\n",
         "1,a,x,rock\n2,b,y,pop\n3,b,y,pop\n",
         "0,1,2\na,x,rock\nb,y,pop\n",
+        "bookmark_id,user_id,href,tag\n" + "".join(f"{k},{['a,x,rock', 'b,y,pop'][k % 2]}\n" for k in range(30)),
+        "user_id,url,question_id,tag\n" + "a,ann.png,x,rock\nb,bob.png,y,pop\n" * 15,
+        "a,x,18 May 2015,rock\nb,y,19 May 2015,pop\n",
+        "user,item,tags\na,x,rock/rock\nb,y,pop/pop\n",
+        "user\titem\ttag\na\tx\trock\nb\ty\tpop\nb\ty\tNULL\n",
         "rock,2009-04-13,x,a\npop,2009-04-14,y,b\npop,2009-04-15,y,b\n",
         '"who, really",$(touch x),-t\na,x,rock\nb,y,pop\n',
         "user,item,tag,time,time\na,x,rock,1,2\nb,y,pop,3,4\n",
@@ -110,6 +115,25 @@ def test_clicks_are_no_tags(answered):
 )
 def test_other_doubts_have_the_right_answer_among_theirs(answered, tmp_path, content):
     assert TWO in answered(saved(tmp_path, content))
+
+
+def test_counts_without_a_header_are_asked_about(answered, tmp_path):
+    counts = saved(tmp_path, "".join(f"{k // 9},{50 + k % 9},{900 - k}\n" for k in range(90)))
+    assert {(str(k // 9), str(50 + k % 9), "") for k in range(90)} in answered(counts)
+
+
+def test_files_are_read_alike(answered, read, tmp_path):
+    both = saved(tmp_path, "user,item,tag_id,tag\na,x,7,rock\n", "a.csv")
+    assert list(answered(both, saved(tmp_path, "user,item,tag\nb,y,pop\n"))) == [TWO]
+    assert (
+        read(
+            [
+                saved(tmp_path, 'user,item,tag\na,x,"{rock,rock}"\n', "a.csv"),
+                saved(tmp_path, "user,item,tag\nb,y,{pop}"),
+            ]
+        )
+        == TWO
+    )
 
 
 def test_ratings_without_a_header_are_asked_about(answered, tmp_path):
@@ -179,6 +203,9 @@ def test_a_bad_row_is_shown_as_it_is(read):
         ("['rock' 'pop']", "['rock']", "[]"),
         ("('rock', 'pop')", "('rock',)", "nan"),
         ("{'rock', 'pop'}", "{'rock'}", "set()"),
+        ("[u'rock', u'pop']", "[np.str_('rock')]", "[]"),
+        ("WrappedArray(rock, pop)", "WrappedArray(rock)", "WrappedArray()"),
+        ('"rock", "pop"', '"rock"', ""),
         ("[rock, pop]", "[rock]", "[null]"),
         ('{rock,"pop"}', "{rock,NULL}", "{}"),
         ('c("rock", "pop")', "rock", "character(0)"),
@@ -211,6 +238,8 @@ def test_brackets_and_commas_in_a_few_tags_make_no_lists(read, tmp_path):
     "content",
     [
         "user_id:token\titem_id:token\ttags:token_seq\na\tx\trock rock\nb\ty\tpop\n",
+        "Report,Tags,2020-01-01\nuser,item,tag\na,x,rock\nb,y,pop\n",
+        '"user","item","tag"\n"4","a","x","rock"\n"9","b","y","pop"\n',
         "user,item,tag\na,x,ｒｏｃｋ\nb,y,\u3000ＰＯＰ\n",
         'user,item,tag\r\na,x,"rock\n"\r\nb,y,pop\r\n',
         json.dumps({"user": "a", "item": "x", "tag": "rock", "note": "." * (2 << 20)})
@@ -218,7 +247,7 @@ def test_brackets_and_commas_in_a_few_tags_make_no_lists(read, tmp_path):
         zipped({"data/": "", "data/in.csv": "user,item,tag\na,x,rock\nb,y,pop", "__MACOSX/._in": "?", "README": "!"}),
         lzma.compress(b"user\x01item\x01tag\na\x01x\x01rock\nb\x01y\x01pop\n"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_more_of_the_same(read, content):
     assert read(content) == TWO
@@ -244,6 +273,13 @@ def tarred():
         (zipped({"a.csv": PLAIN_TEXT, "b.csv": PLAIN_TEXT}), r"zip archive of 2 files \(a.csv, b.csv\)"),
         (b"-- MySQL dump 10.13\nINSERT INTO t VALUES (1,2,'a');", "is an SQL dump"),
         (lzma.compress(PLAIN_TEXT)[:-20], "damaged"),
+        (b"user,item,tag\n11,5,a\n11.0,6,a\n", "line 3: the user is a whole number that is written unlike"),
+        (b"user,item,tag\n11,5,a\n11,1e+05,a\n", "line 3: the item is a whole number"),
+        (b"user,item,tag\n----,----,---\n11,5,a\n", "line 2: this is a rule"),
+        (b"user,item,tag\na,x,t\nitem,user,tag\ny,b,t\n", "line 3: this is a header with the columns in another order"),
+        (b"user,item,tag,tag2\na,x,t,s\n", "spreads its tags over several columns"),
+        (b"user,item,tag\n1,x,'a'\n1,x,'b'\n2,x,'a'\n", "single quotes"),
+        (b'user,item,tags\na,x,"[{""name"": ""t""}]"\n', "lists of tags that cannot be read"),
         (b"user,item,tag\n1,1.23457E+18,a\n", "a spreadsheet has rounded the item"),
     ],
 )
@@ -287,6 +323,17 @@ def test_a_frames_unused_columns_may_hold_anything(read):
         read(frame, columns="user,a,tag")
 
 
+def test_a_grouped_frame(read):
+    frame = pd.DataFrame(sorted(TWO), columns=["user", "item", "tag"])
+    assert (
+        read(frame.groupby(["user", "item"]).tag.unique())
+        == read(frame.assign(date=pd.period_range("2020", periods=2)))
+        == TWO
+    )
+    with pytest.raises(InputError, match="too large to be exact"):
+        read(frame.assign(user=pd.Series([1, 2**24], dtype="float32")))
+
+
 def test_names_from_a_frame(read):
     read(GARDEN / "plain.csv", item_names=pd.DataFrame({"id": [503.0, 504.0], "title": ["Bulbs", "Frost"]}))
     assert [row["item_name"] for row in folkrec.recommend(read.store, 11)] == ["Bulbs", "Frost"]
@@ -328,12 +375,12 @@ def bookmarks(path, *links):
 
 def test_a_folder_of_bookmarks(read, answered, tmp_path):
     ann = bookmarks(
-        tmp_path / "in/ann.lee.html", 'HREF="http://a/?x=1&amp;y=2" ADD_DATE="1301000001" TAGS="Moss,R&amp;B"'
+        tmp_path / "in/ann.lee.html", 'HREF="http://a/?x=1&amp;y=2&copy=3" ADD_DATE="1301000001" TAGS="Moss,R&amp;B"'
     )
     bookmarks(tmp_path / "in/bob.htm", 'href="http://b/" add_date="1301000002" private="0"')
     public = {
-        ("ann.lee", "http://a/?x=1&y=2", "moss"),
-        ("ann.lee", "http://a/?x=1&y=2", "r&b"),
+        ("ann.lee", "http://a/?x=1&y=2&copy=3", "moss"),
+        ("ann.lee", "http://a/?x=1&y=2&copy=3", "r&b"),
         ("bob", "http://b/", ""),
     }
     assert read(ann.parent) == public
@@ -341,7 +388,7 @@ def test_a_folder_of_bookmarks(read, answered, tmp_path):
     ann = ann.rename(ann.with_name("anne.html"))
     with pytest.raises(InputError, match="the input's content"):
         folkrec.run(ann.parent, read.store, method="popular", quiet=True)
-    bookmarks(ann, 'HREF="http://secret/" PRIVATE="1"')
+    bookmarks(ann, 'HREF="http://secret/" PRIVATE="1"><script></A><DD>see <A HREF="http://too/"', 'HREF="place:x"')
     assert [len(found) for found in answered(ann.parent)] == [1, 2]
     with pytest.raises(InputError, match="both be the bookmarks of 'bob'"):
         read([tmp_path / "in/bob.htm", bookmarks(tmp_path / "other/bob.html")])

@@ -42,6 +42,7 @@ def saved(folder, content, name="deny"):
         "503,\n999,\n",
         "503,spam\n999,old\n",
         "503,movie\n",
+        "[503, 999]",
         "id,reason,blocked_item\n1,spam,503\n",
         "Blocked items\nreason;sku\nspam;503\n",
         "id\ttitle\n503\tLove, Movie\n",
@@ -72,7 +73,12 @@ def test_a_list_from_python(garden, option):
         ("id,reason,sku\n9,spam,503.0\n", "'503.0' where"),
         ("sku-503\nsku-504\n", "Nothing in .*deny, such as 'sku-503', is an item"),
         ("id,reason,blocked_item\n501,spam,999\n", "id and blocked_item could each hold the items"),
-        ("item,reason\n,spam\n", "its column item is blank"),
+        ("item,reason\n,spam\n", "item is blank or missing in 1 row"),
+        ('{"item": 501}\n{"id": 503}\n', "item is blank or missing"),
+        ("501\n503 spam\n", "where the data has '503'"),
+        ("id,url\n503,http://bulbs\n", "id and url could each hold the items"),
+        ("501\n503.\n", "where the data has '503'"),
+        ("501\n1.23457E+18\n", "a spreadsheet has rounded"),
         ("café\n".encode("cp1252"), "Save it as UTF-8"),
     ],
 )
@@ -95,6 +101,19 @@ def test_every_file_counts_and_a_doubt_can_be_answered(garden, tmp_path, capsys)
     assert execute(command + answers[0]) == 0 and json.loads(capsys.readouterr().out) == []
 
 
+def test_a_folder_of_lists(garden, tmp_path):
+    saved(tmp_path, "503\n", "spam.txt"), saved(tmp_path, "504\n", "no-license.txt")
+    assert left(garden, deny_file=tmp_path) == []
+
+
+def test_a_test_pair_that_is_marked_with_a_zero_is_no_target():
+    pairs = pd.DataFrame({"user": [11, 11], "item": [503, 504], "label": [0, 1]})
+    assert (
+        folkrec.evaluate(GARDEN / "plain.csv", test=pairs, method="popular", quiet=True)["splits"][0]["test"]["posts"]
+        == 1
+    )
+
+
 def test_an_id_in_another_case(tmp_path):
     store = run(
         tmp_path, [("ann", "own", "t"), *(("bob", item, "t") for item in ("Moss", "aB", "Ab"))], method="popular"
@@ -110,9 +129,10 @@ def test_an_id_in_another_case(tmp_path):
     ("option", "pairs", "message"),
     [
         ("seen", [("11", "0503"), ("12", "0504")], "'0503' where the data has '503'"),
+        ("seen", [("11", "501"), ("11", "503|504")], r"'503\|504' where"),
         ("seen", [("ann", "503")], "None of the users in .*pairs.csv"),
         ("seen", [("11", "frost")], "None of the items"),
-        ("test", [("11", "503"), ("12", "504.0")], "'504.0' where the data has '504'"),
+        ("test", [("12", "504.0")], "'504.0' where the data has '504'"),
         ("test", [("user_11", "503")], "'user_11' where the data has '11'"),
         ("test", [("11", "frost")], "None of the items in `test`"),
     ],
@@ -134,6 +154,10 @@ def test_another_tools_lists_keep_their_order(tmp_path):
     assert precision(saved(tmp_path, "11,504,0.9\n11,503,0.2\n12,504,0.8\n12,502,0.1\n")) == 1
     with pytest.raises(InputError, match=r"'50\d\.0' where the data has"):
         precision(floats)
+    with pytest.raises(InputError, match="the numbers in rnk may say"):
+        precision(saved(tmp_path, "user,item,rnk\n11,503,2\n11,504,1\n12,502,2\n12,504,1\n"))
+    with pytest.raises(InputError, match="rank column must hold whole numbers"):
+        precision(pd.read_csv(GARDEN / "eval-lists-est.csv").rename(columns={"est": "rank"}))
     with pytest.raises(InputError, match="the numbers in wert may say which items are best"):
         precision(pd.read_csv(GARDEN / "eval-lists-est.csv").rename(columns={"est": "wert"}))
 

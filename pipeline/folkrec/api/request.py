@@ -51,6 +51,7 @@ class Options(TypedDict, total=False):
     tag_separator: str
     keep_tag_case: bool
     encoding: str
+    null: str
     sheet: str
     private_bookmarks: str
     bad_rows: PathLike

@@ -176,6 +176,7 @@ def _data(verb: Parser) -> None:
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row holds names")
     add("--tag-separator", metavar="C", help="split each tag field at C; none keeps it whole")
     add("--quotes", choices=("double", "backslash", "r", "none", "dump"), help="how quotes are escaped, if at all")
+    add("--null", metavar="WORD|none", help="an unquoted field that stands for no value, such as NULL")
     add("--sheet", metavar="NAME", help="of a workbook that has several")
     add("--private-bookmarks", choices=("skip", "read"), help="whether other users may be recommended them")
     add("--keep-tag-case", action="store_true", help="tell Jazz from jazz")

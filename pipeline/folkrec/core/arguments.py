@@ -20,7 +20,8 @@ def listed(inputs: Any) -> list[Any]:
 
 
 def is_table(value: Any) -> bool:
-    return isinstance(value, dict) or hasattr(value, "columns") or hasattr(value, "schema")
+    is_by_pair = getattr(getattr(value, "index", None), "nlevels", 1) > 1  # a series, as grouping gives one
+    return is_by_pair or isinstance(value, dict) or hasattr(value, "columns") or hasattr(value, "schema")
 
 
 def list_length(n: Any) -> int:

@@ -6,11 +6,14 @@ import unicodedata
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
+from urllib.parse import unquote
 
 from folkrec.core.errors import InputError
 
 _GROUPED_DIGITS = re.compile(r"\d{1,3}([,' ]\d{3})+")
-_DECIMAL = re.compile(r"\d{1,40}[.,]\d{1,40}(e\+?\d\d?)?")
+_DECIMAL = re.compile(r"\d{1,40}([.,]\d{1,40})?(e\+\d\d?)?")
+_UUID_CHARACTERS = 36
+ROUNDED = r"^\d[.,]\d+E\+\d\d$"  # as a spreadsheet writes a long number, of which it has kept the first digits
 
 
 def as_text(value: Any) -> str:
@@ -45,7 +48,10 @@ def loose(text: str) -> str:
     """What an id has in common with itself after a spreadsheet, a data frame or a typist has had it."""
     text = text.lower() if text.isascii() else TAG_FORM.of(text)
     if not text.isalnum():
-        text = text.strip("'\"=[]() ").removeprefix("https://").removeprefix("http://").rstrip("/")
+        if "%" in text or "&" in text:
+            text = TAG_FORM.of(unquote(text).replace("&amp;", "&"))
+        text = text.strip("'\"=[](). \u200b").removeprefix("https://").removeprefix("http://").removeprefix("www.")
+        text = text.replace("-", "") if len(text) == _UUID_CHARACTERS else text.rstrip("/")
         if text[:1].isdecimal():
             text = _as_whole_number(text)
     return text.lstrip("0") if text.isdecimal() else text

@@ -153,7 +153,7 @@ def _entries(reader: Reader) -> _Entries:
     same_user = np.diff(users) == 0
     for label, column in {} if order else columns.items():
         steps = np.diff(numbers_of(column)[by_place])[same_user]
-        if ((steps > 0).any() and (steps < 0).any()) or _rises_like_scores(column, steps):
+        if not _follows_rows(steps):
             raise InputError(
                 f"{name}: the numbers in {label} may say which items are best, and the rows do not seem to follow "
                 "them. Give it a header that calls them rank or score, or leave them out."
@@ -164,9 +164,9 @@ def _entries(reader: Reader) -> _Entries:
     return _Entries(user_ids.to_pylist(), item_ids.to_pylist(), users, items)
 
 
-def _rises_like_scores(column: pa.Array, steps: np.ndarray) -> bool:
-    """Fractions that rise down each list may be distances, or scores with the worst first."""
-    return bool((steps > 0).any() and (np.nan_to_num(numbers_of(column)) % 1).any())
+def _follows_rows(steps: np.ndarray) -> bool:
+    """Whether numbers that change so from row to row count up as ranks do, or fall as scores do and no ranks."""
+    return bool((steps == 1).all() or ((steps <= 0).all() and not (steps == -1).all()))
 
 
 def _places(name: str, role: str, column: pa.Array) -> np.ndarray:
@@ -175,6 +175,8 @@ def _places(name: str, role: str, column: pa.Array) -> np.ndarray:
     strays = column.filter(arrow.from_numbers(np.isnan(numbers).view(np.int8)).cast(pa.bool_()))
     if len(strays := strays.filter(pc.invert(pc.match_substring_regex(strays, r"(?i)^\s*(nan?)?\s*$")))):
         raise InputError(f"{name}: the {role} column must hold numbers, and has {strays[0].as_py()!r}.")
+    if role == "rank" and (np.nan_to_num(numbers) % 1).any():
+        raise InputError(f"{name}: the rank column must hold whole numbers. If these are scores, call it score.")
     return numbers if role == "rank" else -numbers
 
 

@@ -1,5 +1,6 @@
 """One user's bookmarks, in the Netscape HTML that Delicious, Pinboard, Shaarli and browsers export."""
 
+import re
 from collections.abc import Generator
 from html.parser import HTMLParser
 from pathlib import PurePosixPath
@@ -8,26 +9,35 @@ from folkrec.core.errors import InputError, Question, Reading
 from folkrec.core.text import counted
 from folkrec.files import packing
 from folkrec.files.batch import Batch
-from folkrec.files.head import Head
+from folkrec.files.head import SHOWN_ROWS, Head
 from folkrec.files.layout import Layout
 from folkrec.files.reader import Part, Reader
-from folkrec.files.tag_lists import ListForm
+from folkrec.files.tag_lists import ListForm, described
 from folkrec.files.text import TextFile
 from folkrec.files.wanted import Wanted
 
 _SOURCES = {"user": "the file's name", "item": "HREF", "tag": "TAGS", "time": "ADD_DATE"}
 _PLACES = {role: k for k, role in enumerate(_SOURCES)}
-_CHARACTERS_AT_ONCE = 1 << 20
+_NO_PAGES = ("place:", "javascript:")  # a browser's own searches and scripts
 
 
 class _Links(HTMLParser):
-    def __init__(self) -> None:
+    """Exports do not always escape their text: a title may hold ``<script>``, and an address ``&copy=1``."""
+
+    CDATA_CONTENT_ELEMENTS = RCDATA_CONTENT_ELEMENTS = ()  # type: ignore[misc]
+
+    def __init__(self, text: str) -> None:
         super().__init__()
         self.by_line: list[tuple[int, dict[str, str]]] = []
+        self._last_tag = ""
+        self.feed(re.sub(r"&(?!#?\w+;)", "&amp;", text))
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag == "a":
-            self.by_line.append((self.getpos()[0] - 1, {name: value or "" for name, value in attrs}))
+        link = {name: value or "" for name, value in attrs}
+        is_bookmark = tag == "a" and self._last_tag == "dt"  # and no link in the note of one, which may be private
+        if is_bookmark and not link.get("href", "").startswith(_NO_PAGES):
+            self.by_line.append((self.getpos()[0] - 1, link))
+        self._last_tag = tag
 
 
 class Bookmarks(Reader):
@@ -48,8 +58,7 @@ class Bookmarks(Reader):
         )
 
     def head(self) -> Head:
-        (links := _Links()).feed(self.text.start())
-        rows = [self._row(link) for _, link in links.by_line]
+        rows = [self._row(link) for _, link in _Links(self.text.start()).by_line]
         return Head.of_rows(self.file.name, self.layout.labels, rows, has_header=True, shown=list)
 
     def plain_bytes(self) -> int:
@@ -59,16 +68,22 @@ class Bookmarks(Reader):
         return "without private bookmarks" if self.wanted.private_bookmarks == "skip" else None
 
     def read(self, part: Part) -> Generator[Batch, None, None]:
-        links = _Links()
         with self.text.opened() as text:
-            while some := text.read(_CHARACTERS_AT_ONCE):
-                links.feed(some)
+            links = _Links(text.read())
         found = self._allowed(links.by_line)
+        self._check_separator([tags for _, link in found if (tags := link.get("tags", "").strip())])
         rows = [[row[k] for k in self.layout.taken] for row in (self._row(link) for _, link in found)]
         yield Batch.of_rows(len(self.layout.taken), rows, [line for line, _ in found], [], links.getpos()[0])
 
     def _row(self, link: dict[str, str]) -> list[str]:
         return [self.user, link.get("href", ""), link.get("tags", ""), link.get("add_date", "")]
+
+    def _check_separator(self, lists: list[str]) -> None:
+        spaced = [tags for tags in lists if " " in tags]
+        is_doubtful = len(spaced) > max(len(lists) / 2, 1) and not any("," in tags for tags in lists)
+        if is_doubtful and "tag" in self.wanted.roles and not self.wanted.tag_separator:
+            readings = [Reading({"tag_separator": mark}, described(spaced[0].split(mark))) for mark in " ,"]
+            raise Question(f"{self.file.name}: its tags may be separated by blanks.", spaced[:SHOWN_ROWS], readings)
 
     def _allowed(self, links: list[tuple[int, dict[str, str]]]) -> list[tuple[int, dict[str, str]]]:
         """Whatever is learnt from may turn up in another user's list."""

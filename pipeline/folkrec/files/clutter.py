@@ -7,7 +7,7 @@ _MARKERS = (
     r"|~\$.*|Thumbs\.db|desktop\.ini"
 )
 _CHECKSUMS = r".*\.(crc|md5|sha\d*)(sums?)?|(md5|sha\d*|check)sums?(\.txt)?"
-_NOTES = r".*\.(md|rst)|(.*[-_. ])?(readme|licen[cs]e|copying)([-_ ][^.]*)?(\.(txt|html?|pdf))?"
+_NOTES = r".*\.(md|rst)|((.*[-_. ])?readme([-_ ][^.]*)?|licen[cs]e|copying)(\.(txt|html?|pdf))?"
 _NO_DATA = re.compile(f"{_MARKERS}|{_CHECKSUMS}|{_NOTES}", re.IGNORECASE)
 _WORK_FOLDERS = ("_temporary", "_spark_metadata", "__MACOSX", "__pycache__")
 _SET_ASIDE = re.compile(r"_.*|.*(~|\.(bak|backup|old|orig|tmp|temp|part|partial|crdownload|_COPYING_))", re.IGNORECASE)

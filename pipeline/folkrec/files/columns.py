@@ -1,6 +1,6 @@
 """Which column plays which role: the one plausible reading of a file's head, or else a question."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, product
 from typing import Any
 
@@ -16,6 +16,7 @@ _MOST_ANSWERS = 6  # every order of three columns
 _MOST_RIVALS = 12  # for one role, in the search for those
 _ROWS_OF_A_COUNTER = 20  # fewer users than this may well have one row each, in order
 _FEWEST_TAGS = 4  # a column with fewer values, each used several times, holds verdicts such as "clicked"
+_MOST_GRADES = 11
 _SILENT = (Look.BLANK, Look.TIMES)  # of columns that are no rivals for a role
 _NO_IDS = (Look.RATINGS, Look.TRUTHS, Look.TIMES)
 
@@ -63,6 +64,13 @@ def _doubt_of_values(head: Head, wanted: Wanted, chosen: Sequence[int]) -> str |
     for role, k in by_role.items():
         if role == "tag" and (key := _text_beside_key(head, k)) is not None:
             return f"{head.file}: {_both(head, [k, key])} could each be the tag column."
+        if (
+            wanted.option
+            and len(by_role) > 1
+            and _misbehaves(head, by_role, role)
+            and (rivals := _rivals(head, wanted, chosen))
+        ):
+            return f"{head.file}: {_both(head, [k, rivals[0]])} could each be the {role} column."
         if not wanted.option or not vocabulary.is_weak(head.names[k], role):
             continue
         if role == "tag" and _are_verdicts(head, k):
@@ -73,6 +81,20 @@ def _doubt_of_values(head: Head, wanted: Wanted, chosen: Sequence[int]) -> str |
         if not (has_id and role == "item") and (rivals := _unexplained(head, wanted)):
             return f"{head.file}: {_both(head, [k, rivals[0]])} could each be the {role} column."
     return None
+
+
+def _misbehaves(head: Head, by_role: Mapping[str, int], role: str) -> bool:
+    """Whether the role's column numbers the rows, or is an item that each user has but one of."""
+    k, user = by_role[role], by_role["user"]
+    if len(head.column(k)) < _ROWS_OF_A_COUNTER:
+        return False
+    if role == "item" and head.repeats(user) and len(set(head.column(user))) > 1 and head.determines(user, k):
+        return True
+    return head.numbers_rows(k)
+
+
+def _rivals(head: Head, wanted: Wanted, chosen: Sequence[int]) -> list[int]:
+    return [k for k in _unexplained(head, wanted) if k not in chosen and head.look(k) not in _NO_IDS]
 
 
 def _text_beside_key(head: Head, k: int) -> int | None:
@@ -97,6 +119,17 @@ def _doubt_of_order(head: Head, wanted: Wanted) -> str | None:
         if head.look(k) is Look.TIMES or (role == "tag" and head.look(k) in (Look.RATINGS, Look.TRUTHS)):
             return f"{start} its column {k + 1} looks like {head.look(k).name.lower()}."
     further = [k for k in range(count, head.width) if head.look(k) not in _SILENT and not head.names[k]]
+    if (
+        count == 3
+        and head.look(2) is Look.NUMBERS
+        and len(head.column(2)) >= _ROWS_OF_A_COUNTER
+        and not head.repeats(0, 1)
+    ):
+        return f"{start} its column 3 has one number for each post, which may be a count."
+    if count == 2 and any(
+        head.look(k) is not Look.RATINGS and set(head.column(k)) & set(head.column(1)) for k in further
+    ):
+        return f"{start} a further column seems to hold items too. Each pair needs a row of its own."
     if head.numbers_rows(0) and (further or (count == 3 and len(head.column(0)) >= _ROWS_OF_A_COUNTER)):
         return f"{start} its first column seems to number the rows."
     if further and (count != 2 or head.look(1) is Look.RATINGS):
@@ -132,6 +165,11 @@ def answers(head: Head, wanted: Wanted) -> list[Answer]:
     is_open = [
         all(vocabulary.is_weak(head.names[k], role) for k in own) for role, own in zip(wanted.roles, named, strict=True)
     ]
+    if head.has_header and all(len(own) >= 1 for own in named) and len(wanted.roles) > 1:
+        by_role = {role: own[0] for role, own in zip(wanted.roles, named, strict=True)}
+        is_open = [
+            opened or _misbehaves(head, by_role, role) for role, opened in zip(wanted.roles, is_open, strict=True)
+        ]
     pools = [(own + spare * opened)[:_MOST_RIVALS] for own, opened in zip(named, is_open, strict=True)]
     choices = [columns for columns in product(*pools) if len(set(columns)) == len(columns)]
     choices = [columns for columns in choices if not any(map(head.has_gaps, columns[:2]))] or choices
@@ -154,11 +192,15 @@ def _named_pool(head: Head, wanted: Wanted, role: str) -> list[int]:
 
 def _oddness(head: Head, wanted: Wanted, columns: Sequence[int]) -> tuple[int, int]:
     """How many columns do not look their part, and how far they are from the usual order."""
-    misfits = sum(head.look(k) in _NO_IDS or (head.numbers_rows(k) and not head.names[k] and k == 0) for k in columns)
-    misfits += sum(vocabulary.plain(head.names[k]) == "id" and head.numbers_rows(k) for k in columns)
+    misfits = sum(head.look(k) in _NO_IDS or _is_key(head, k) for k in columns)
     if "tag" in wanted.roles:
         misfits += head.look(columns[-1]) is not Look.TEXT and any(head.look(k) is Look.TEXT for k in columns)
     return misfits, sum(earlier > later for earlier, later in combinations(columns, 2))
+
+
+def _is_key(head: Head, k: int) -> bool:
+    is_likely = k == 0 or vocabulary.plain(head.names[k]) == "id" or len(head.column(k)) >= _ROWS_OF_A_COUNTER
+    return is_likely and head.numbers_rows(k)
 
 
 def _choosing(head: Head, wanted: Wanted, columns: Sequence[int]) -> Iterator[Answer]:
@@ -199,14 +241,18 @@ def extras_in(head: Head, wanted: Wanted, taken: Sequence[int]) -> dict[str, int
     parts = {name.removeprefix("date"): k for name, k in free_names.items()}  # HetRec has day, or date_day
     if wanted.extras.get("time", "") is None and "time" not in found and parts.keys() >= set(DATE_PARTS):
         found |= {part: parts[part] for part in DATE_PARTS}
-    if _takes_ratings(wanted) and "rating" not in found:
-        verdicts = [k for k in vocabulary.fitting("verdict", head.names) if k not in taken]
-        if verdicts := [
-            k for k in verdicts if head.look(k) in (Look.RATINGS, Look.TRUTHS) and len(set(head.column(k))) > 1
-        ]:
+    if wanted.extras.get("rating", "") is None and "rating" not in found and "tag" not in wanted.roles:
+        verdicts = [k for k in vocabulary.fitting("verdict", head.names) if k not in taken and _may_be_rating(head, k)]
+        if verdicts and not wanted.owns_options:  # a test pair that is marked with a zero is no target
+            found["rating"] = verdicts[0]
+        elif verdicts and _takes_ratings(wanted):
             doubt = f"{head.file}: {head.label(verdicts[0])!r} may say that some of these posts were not liked."
             raise head.question(doubt, _extra_answers(head, wanted, "rating", verdicts))
     return found
+
+
+def _may_be_rating(head: Head, k: int) -> bool:
+    return head.look(k) is Look.RATINGS and 1 < len(set(head.column(k))) <= _MOST_GRADES
 
 
 def _extra_answers(head: Head, wanted: Wanted, role: str, columns: Sequence[int]) -> list[Answer]:

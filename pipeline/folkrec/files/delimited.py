@@ -15,15 +15,18 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from folkrec.core import arrow
+from folkrec.core.errors import Question, Reading
 from folkrec.files import dialect
 from folkrec.files.batch import Batch, Doubts, Problem
 from folkrec.files.grammar import BLOCK_BYTES, WITHOUT_ESCAPES, Grammar
 from folkrec.files.head import Head
 from folkrec.files.layout import layout_of
 from folkrec.files.text import TOO_LONG, LineReader, TextFile, as_lines, line_bounds
-from folkrec.files.wanted import Wanted
+from folkrec.files.wanted import NO_COLUMN, Wanted
 
 _OPEN_QUOTE = "a quote opens and is not closed on this line"
+_NULL_WORDS = {"NULL": 1, "#N/A": 1, "NA": 3, "NaN": 3}  # and how often each must occur to raise a question
+_SHARE_OF_NULLS = 0.01
 _MOST_SWALLOWED = 50  # whole rows in a quoted field, before its quote is taken for a stray one
 
 
@@ -57,7 +60,9 @@ class Delimited(LineReader):
     ) -> None:
         super().__init__(text, wanted)
         self.dialect = dialect.settle(start, wanted, self.file.name, separators)
-        self.layout = layout_of(self.dialect.head(start, self.file.name), wanted)
+        self.layout = layout_of(head := self.dialect.head(start, self.file.name), wanted)
+        if "tag" in wanted.roles and wanted.null is None and len(self.dialect.grammar.nulls) == 1:
+            _ask_about_nulls(head, self.layout.columns["tag"])
         self.first_line, self.repeats_header = self.dialect.skip + 1, self.dialect.has_header
 
     def head(self) -> Head:
@@ -203,6 +208,16 @@ class Delimited(LineReader):
             if plain is not None:
                 batch.columns[place] = plain
             batch.doubts = batch.doubts.beside(Doubts(escaping_backslash=plain is not None, plain_backslash=has_stray))
+
+
+def _ask_about_nulls(head: Head, k: int) -> None:
+    """Of a column of tags that is never blank."""
+    values = head.column(k)
+    for word, least in _NULL_WORDS.items():
+        if "" not in values and values.count(word) >= max(least, _SHARE_OF_NULLS * len(values)):
+            doubt = f"{head.file}: {word} may be a tag, or may stand for none."
+            meanings = {word: "a post without a tag", NO_COLUMN: f"the tag {word!r}"}
+            raise Question(doubt, head.shown(), [Reading({"null": value}, own) for value, own in meanings.items()])
 
 
 def _feed(lines: _Lines, regular: np.ndarray, start: int, used: list[str]) -> Iterator[str]:

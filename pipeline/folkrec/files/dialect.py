@@ -9,7 +9,7 @@ from folkrec.core.errors import InputError
 from folkrec.files import columns, vocabulary
 from folkrec.files.grammar import DUMP_NULL, Grammar
 from folkrec.files.head import DATE, NUMBER, SAMPLE_ROWS, SHOWN_ROWS, Head
-from folkrec.files.wanted import Wanted
+from folkrec.files.wanted import NO_COLUMN, Wanted
 
 SEPARATORS = ("\t", "::", ",", ";", "|", "\x01")  # the last is Hive's
 _TITLE_LINES = 50
@@ -89,11 +89,21 @@ def _find_header(lines: Sequence[_Line], separators: Sequence[str], wanted: Want
             above = (_cells(title, separator) for title in lines[:place])
             if len(wanted.roles) == 1 and (any(map(_is_value, header)) or any(map(_has_fields, lines[:place]))):
                 continue  # a single name is too weak a sign to overrule these
-            if named > most and not any(len(cells) == len(header) > 2 and all(cells) for cells in above):
+            wide = [cells for cells in above if len(cells) == len(header) > 2 and all(cells)]
+            is_titled = (
+                named == len(wanted.roles) and len(wide) == 1 and not _recur(wide[0], lines[place + 1 :], separator)
+            )
+            if named > most and (not wide or is_titled):
                 best, most = (line, separator), named
         if most == len(wanted.roles):
             break
     return best
+
+
+def _recur(cells: Sequence[str], body: Sequence[_Line], separator: str) -> bool:
+    """Whether these are like the rows of the body, and no title."""
+    below = (pair for line in body for pair in zip(cells, _cells(line, separator), strict=False))
+    return bool(NUMBER.fullmatch(cells[0])) or any(cell == own for cell, own in below)
 
 
 def _with_header(header: _Line, separator: str, lines: Sequence[_Line], start: str, wanted: Wanted) -> Dialect:
@@ -101,8 +111,7 @@ def _with_header(header: _Line, separator: str, lines: Sequence[_Line], start: s
     if _has_row_names(body[:_TITLE_LINES], separator, len(names)):
         names = ["", *names]
     grammar, *rivals = _grammars(separator, len(names), body, start, wanted)
-    if grammar.has_quotes and header.text.startswith('"') and _quotes_all_text(body, separator):
-        grammar = grammar._replace(nulls=(DUMP_NULL, *_NULL_WORDS))
+    grammar = _with_nulls(grammar, body, wanted, may_quote_all=header.text.startswith('"'))
     return Dialect(grammar, [rival.quoting for rival in rivals], header.number + 1, names, has_header=True)
 
 
@@ -110,6 +119,7 @@ def _without_header(first: _Line, separator: str, lines: Sequence[_Line], start:
     width = len(_cells(first, separator))
     names = _MOVIELENS_COLUMNS if (separator, width) == ("::", len(_MOVIELENS_COLUMNS)) else [""] * width
     grammar, *rivals = _grammars(separator, width, lines, start, wanted)
+    grammar = _with_nulls(grammar, lines, wanted, may_quote_all=True)
     return Dialect(grammar, [rival.quoting for rival in rivals], lines[0].number, names, has_header=False)
 
 
@@ -129,17 +139,29 @@ def _grammars(separator: str, width: int, body: Sequence[_Line], start: str, wan
     return [*grammars, Grammar(separator, "none")] if may_be_plain else grammars
 
 
-def _quotes_all_text(body: Sequence[_Line], separator: str) -> bool:
+def _with_nulls(grammar: Grammar, body: Sequence[_Line], wanted: Wanted, *, may_quote_all: bool) -> Grammar:
+    if wanted.null is not None:
+        return grammar if wanted.null == NO_COLUMN else grammar._replace(nulls=(DUMP_NULL, wanted.null))
+    if may_quote_all and grammar.has_quotes and _quotes_all_text(body):
+        return grammar._replace(nulls=(DUMP_NULL, *_NULL_WORDS))
+    return grammar
+
+
+def _quotes_all_text(body: Sequence[_Line]) -> bool:
     """Whether all that stands outside quotes is a number, a time, a truth value or a null."""
-    text = "".join(line.text for line in body)
+    if '"' not in (text := "".join(line.text for line in body)):
+        return False
     outside = re.sub(r'"(?:\\"(?![,;\t\n])|[^"])*"', "", text)
-    return outside != text and set(re.findall(r"[^\W\d]{2,}", outside)) <= {*_NULL_WORDS, "TRUE", "FALSE"}
+    return set(re.findall(r"[^\W\d]{2,}", outside)) <= {*_NULL_WORDS, "TRUE", "FALSE"}
 
 
 def _has_row_names(body: Sequence[_Line], separator: str, width: int) -> bool:
     """R's `write.table` numbers the rows, and gives that column no place in the header."""
     rows = (_cells(line, separator) for line in body)
-    numbered = all(len(row) == width + 1 and row[0] == str(k) for k, row in enumerate(rows, 1))
+    numbered = all(
+        len(row) == width + 1 and (row[0] == str(k) or (line.text.startswith(f'"{row[0]}"') and row[0].isdecimal()))
+        for k, (line, row) in enumerate(zip(body, rows, strict=True), 1)
+    )
     return numbered and len(body) > 1 and any(_cells(line, separator)[-1] for line in body)
 
 

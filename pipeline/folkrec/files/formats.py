@@ -57,7 +57,8 @@ def open_reader(file: InputFile, wanted: Wanted) -> Reader | None:
         return _open(file, wanted)
     except Question as question:
         tried = islice(_answering(question, file, wanted, {}), _MOST_READINGS)
-        readings = [Reading(options, reader.first_post()) for options, reader in tried]
+        own = {repr(reading.options): reading.meaning for reading in question.readings if "null" in reading.options}
+        readings = [Reading(options, own.get(repr(options)) or reader.first_post()) for options, reader in tried]
         raise Question(question.message, question.rows, readings) from None
 
 

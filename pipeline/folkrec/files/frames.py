@@ -1,7 +1,7 @@
 """Tables from Python. They are written as Parquet, and so go through the same reader as a file."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -11,8 +11,6 @@ from folkrec.core.ids import as_text
 from folkrec.files import strings
 from folkrec.files.inputs import InputFile, MemoryFile, named_file
 from folkrec.store.objects import Stamp
-
-_SEVERAL = list | tuple | set | frozenset
 
 
 def is_path(source: Any) -> bool:
@@ -64,10 +62,16 @@ def _storable(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
 
 
 def _pandas_column(column: Any) -> pa.Array:
+    if column.dtype.name.startswith("period"):
+        column = column.dt.to_timestamp()
     try:
         return pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, ValueError):  # mixed, as read_csv leaves them, or objects
         values: Sequence[Any] = column.tolist()
-        if any(isinstance(value, _SEVERAL) for value in values):
-            return pa.array([list(map(as_text, own if isinstance(own, _SEVERAL) else [own])) for own in values])
+        if any(map(_is_several, values)):
+            return pa.array([list(map(as_text, own if _is_several(own) else [own])) for own in values])
         return pa.array(map(as_text, values), pa.large_string())
+
+
+def _is_several(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | dict)

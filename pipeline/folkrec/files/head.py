@@ -12,12 +12,19 @@ from folkrec.core.errors import Question, Reading
 SAMPLE_ROWS = 500
 SHOWN_ROWS = 3
 NUMBER = re.compile(r"-?\d+([.,]\d+)?(e-?\d+)?")
-DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2})([ T]\d\d?:\d\d.*)?")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAYS = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
+    r"\d\d?[-/.]\d\d?[-/.](\d\d){1,2}",
+    r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d",
+    rf"(\w+, )?(\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?,? )(\d\d){{1,2}}",
+)
+DATE = re.compile(rf"(?i)({'|'.join(_DAYS)})(,?[ T]\d\d?:\d\d.*)?")
 _UNIX_SECONDS = (5e8, 4.1e9)  # from 1985 to 2099
 _SPREADSHEET_DAYS = (31_048, 73_051)  # the same years
 _UNITS_IN_A_SECOND = (1, 1e3, 1e6, 1e9)
 _MOST_STARS = 10
-_SHARE_OF_BAD_ROWS = 0.05
+SHARE_OF_BAD_ROWS = 0.05
 _TRUTHS = {"true", "false", "yes", "no"}
 
 
@@ -60,7 +67,7 @@ class Head:
 
     def has_gaps(self, k: int) -> bool:
         """More blanks than a few bad rows would explain."""
-        return self.column(k).count("") > _SHARE_OF_BAD_ROWS * len(self.column(k))
+        return self.column(k).count("") > SHARE_OF_BAD_ROWS * len(self.column(k))
 
     def look(self, k: int) -> Look:
         if k not in self._looks:
@@ -104,8 +111,9 @@ class Head:
         return len(pairs) == len({value for value, _ in pairs})
 
     def repeats(self, *columns: int) -> bool:
+        """More often than a few duplicated rows would explain."""
         rows = list(zip(*map(self.column, columns), strict=True))
-        return len(set(rows)) < len(rows)
+        return len(set(rows)) < (1 - SHARE_OF_BAD_ROWS) * len(rows)
 
     def question(self, doubt: str, answers: Sequence[Mapping[str, Any]]) -> Question:
         return Question(doubt, self.shown(), [Reading(dict(options)) for options in answers])

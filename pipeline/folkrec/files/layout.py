@@ -1,11 +1,13 @@
 """All that a file's head settles, whatever its format."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from folkrec.files import tag_lists
+from folkrec.core.errors import InputError
+from folkrec.files import tag_lists, vocabulary
 from folkrec.files.columns import columns_of, extras_in
-from folkrec.files.head import Head, Look
+from folkrec.files.head import SHOWN_ROWS, Head, Look
 from folkrec.files.tag_lists import WHOLE, ListForm
 from folkrec.files.vocabulary import is_plural
 from folkrec.files.wanted import Wanted
@@ -38,6 +40,12 @@ class Layout(NamedTuple):
 
 
 def layout_of(head: Head, wanted: Wanted) -> Layout:
+    numbered = list(filter(vocabulary.is_numbered_tag, head.names))
+    if numbered and "tag" in wanted.roles and not wanted.given:
+        raise InputError(
+            f"{head.file} spreads its tags over several columns, such as {numbered[-1]!r}. Give each tag a row of its "
+            "own or join them in one column, or take a single column with `--columns`."
+        )
     chosen = columns_of(head, wanted)
     layout = Layout(
         labels=[head.label(k) for k in range(head.width)],
@@ -56,6 +64,13 @@ def layout_of(head: Head, wanted: Wanted) -> Layout:
     if tag in head.lists:
         return layout._replace(tag_lists=WHOLE)
     name = layout.name_of("tag")
+    values = [value for value in head.column(tag) if value]
+    if (
+        len(values) >= SHOWN_ROWS
+        and all(re.fullmatch("b?'.*'", value) for value in values)
+        and not wanted.tag_separator
+    ):
+        raise InputError(f"{head.file} has single quotes around its tags, as in {values[0]}. Save it with double ones.")
     form = tag_lists.form_of(head.column(tag), head.file, name, wanted.tag_separator, lambda: head.repeats(user, item))
-    is_plainly_single = not is_plural(name) and sum(map(bool, head.column(tag))) >= _ENOUGH_TAGS
+    is_plainly_single = not is_plural(name) and len(values) >= _ENOUGH_TAGS
     return layout._replace(tag_lists=form or (WHOLE if is_plainly_single else None))

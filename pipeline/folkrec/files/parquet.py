@@ -37,8 +37,8 @@ class Parquet(Reader):
 
     def _refuse_partitioned(self) -> None:
         partitions = re.findall(r"([^/=]+)=[^/]*/", self.file.location)
-        found, with_partitions = (self.wanted.candidates([*self.header, *more]) for more in ((), partitions))
-        if all(with_partitions) and not all(found):
+        found = self.wanted.candidates([*self.header, *(name for name in partitions if name not in self.header)])
+        if all(found) and any(min(columns) >= len(self.header) for columns in found):
             raise InputError(
                 f"{self.file.name} has a column only in its folder's name. Save the table without partitioning by it."
             )

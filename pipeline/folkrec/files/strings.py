@@ -16,6 +16,10 @@ _UUID_BYTES = 16
 
 def encoded(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     """Each row's number, and the distinct values that the numbers stand for."""
+    if pa.types.is_nested(column.type):
+        raise pa.ArrowInvalid(
+            "it holds lists: give each a row of its own" if is_list(column.type) else "it holds neither"
+        )
     found = pc.dictionary_encode(_bare(column), null_encoding="encode")
     found = found.combine_chunks() if isinstance(found, pa.ChunkedArray) else found
     return arrow.to_numbers(found.indices), found.dictionary
@@ -54,9 +58,10 @@ def as_ids(values: pa.Array) -> pa.Array:
     elif pa.types.is_decimal(values.type):
         values = arrow.from_texts("" if own is None else _without_zeros(f"{own:f}") for own in values.to_pylist())
     elif pa.types.is_floating(values.type):
+        exact_below = 2 ** (np.finfo(f"f{values.type.byte_width}").nmant + 1)
         values = values.cast(pa.float64())
         values = pc.if_else(pc.is_nan(values), None, values)
-        if (pc.max(pc.abs(values)).as_py() or 0) >= 2**53:
+        if (pc.max(pc.abs(values)).as_py() or 0) >= exact_below:
             raise pa.ArrowInvalid("these floats are too large to be exact")
         whole = pc.equal(pc.floor(values), values)
         values = pc.if_else(whole, pc.floor(values).cast(pa.int64()).cast(pa.string()), values.cast(pa.string()))

@@ -11,20 +11,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from folkrec.core import arrow
-from folkrec.core.errors import Question, Reading
+from folkrec.core.errors import InputError, Question, Reading
 from folkrec.files import vocabulary
 from folkrec.files.head import SHOWN_ROWS
 
-MARKS = "|;,\n\t"  # that may separate tags, as a blank may too
-_SPOKEN = {"none": "", "newline": "\n", "tab": "\t"}  # values of --tag-separator
+MARKS = "|;,\n\t\x02，、"  # that may separate tags
+_WEAK_MARKS = " /+:"  # that may too, but are common within a tag
+_SPOKEN = {"none": "", "newline": "\n", "tab": "\t", "^B": "\x02"}  # values of --tag-separator
+_MANY_VALUES = 20
 _BLANK_ALONE = re.compile(f"[^ {MARKS}] +[^ {MARKS}]")
 _NO_LIST = re.compile(r"(?i)|nan?|none|null|<na>|character\(0\)|set\(\)")
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
-_LITERAL = rf"(?:{_QUOTED}|-?[\d.]+|nan|NaN|None|null|NA|<NA>)"
+_LITERAL = rf"(?:np\.str_\((?:{_QUOTED})\)|[ub]?(?:{_QUOTED})|-?[\d.]+|nan|NaN|None|null|NA|<NA>)"
 _IN_ARRAY = r'"(?:[^"\\]|\\.)*"|[^\s",{}]+'
 
 
 def _literal_element(text: str) -> str:
+    text = text[len("np.str_(") : -1] if text.startswith("np.") else text.lstrip("ub")
     if text[0] not in "\"'":
         return "" if _NO_LIST.fullmatch(text) else text
     if "\\" not in text:
@@ -64,12 +67,16 @@ class _Syntax(NamedTuple):
 _SYNTAXES = {
     "{a,b}": _Syntax(rf"\{{((?:(?:{_IN_ARRAY})(?:,(?:{_IN_ARRAY}))*)?)\}}", _IN_ARRAY, _array_element),  # PostgreSQL
     "['a', 'b']": _Syntax(rf"[\[({{]\s*((?:{_LITERAL}(?![\d.])\s*+,?\s*+)*+)[\])}}]", _LITERAL, _literal_element),
-    "[a, b]": _Syntax(r"""\[(?!\s*['"\[{])(.*)\]""", "[^,]+", _bare_element),  # Spark
+    '"a", "b"': _Syntax(r'("[^"]*"(?:\s*,\s*"[^"]*")*)', '"([^"]*)"'),
+    "[a, b]": _Syntax(
+        r"""(?:[\[{]|\w*(?:Array|List|Seq)\()(?!\s*['"\[{])(.*)[\]})]""", "[^,]+", _bare_element
+    ),  # Spark
     "<a><b>": _Syntax(r"((?:<[^<>]+>\s*)+)", "<([^<>]+)>"),  # Stack Exchange
     "|a|b|": _Syntax(r"\|(.*)\|", r"[^|]+"),
     "#a #b": _Syntax(r"((?:#[^\s#,;|]+\s*)+)", r"#[^\s#]+"),
 }
-_OPENINGS = (*"[({<|#", "c(")
+_OPENINGS = (*'[({<|#"', "c(", "WrappedArray(", "Array", "List(")
+_UNREADABLE = re.compile(r"\[\s*[\[{]|<\w+Array>")  # lists of records, and pandas's picture of an array
 _R_VECTOR = 'c("a", "b")'  # R writes a list of one as the bare tag
 _R_SYNTAX = _Syntax(rf"c\(((?:{_LITERAL}(?![\d.])\s*+,?\s*+)++)\)", _LITERAL, _literal_element)
 
@@ -114,15 +121,21 @@ def form_of(
         return WHOLE
     values = [value for value in map(str.strip, values) if value]
     expects_lists = separator is not None or vocabulary.is_plural(name)
+    if 2 * len(strange := list(filter(_UNREADABLE.match, values))) > len(values):
+        raise InputError(
+            f"{file} has lists of tags that cannot be read, such as {strange[0][:60]!r}. Save them as lists of text."
+        )
     if syntax := _syntax_of(values, expects_lists):
         return ListForm(syntax=syntax)
     if separator is not None or vocabulary.is_sequence(name):
         return ListForm.separated_by(separator or " ")
     present = set("".join(values))
-    marks = [mark for mark in f"{MARKS} " if mark in present and _may_separate(mark, values, name, posts_repeat)]
+    marks = [
+        mark for mark in MARKS + _WEAK_MARKS if mark in present and _may_separate(mark, values, name, posts_repeat)
+    ]
     if not marks:
         return None
-    marks.sort(key=lambda mark: (mark == " ", -sum(mark in value for value in values)))
+    marks.sort(key=lambda mark: (mark in _WEAK_MARKS, mark == " ", -sum(mark in value for value in values)))
     examples = [value for value in dict.fromkeys(values) if marks[0] in value][:SHOWN_ROWS]
     readings = [_reading(mark, next(value for value in values if mark in value)) for mark in marks]
     doubt = f"{file}: {repr(name) if name else 'the tag column'} may hold lists of tags, or single tags."
@@ -157,7 +170,7 @@ def _syntax_of(values: Sequence[str], expects_lists: bool) -> str | None:
     if 2 * len(lists) <= len(distinct) or (best == "#a #b" and len(lists) < len(distinct)):
         return None
     has_several = any(len(tags) > 1 for tags in lists)
-    if best == "#a #b":  # where a single tag needs no unpacking
+    if best in ("#a #b", '"a", "b"'):  # where a single tag needs no unpacking
         return best if has_several else None
     has_quotes = any(value.startswith(('["', "['")) for value in distinct)
     return best if expects_lists or has_several or has_quotes or len(lists) >= SHOWN_ROWS else None
@@ -165,7 +178,8 @@ def _syntax_of(values: Sequence[str], expects_lists: bool) -> str | None:
 
 def _may_separate(mark: str, values: Sequence[str], name: str, posts_repeat: Callable[[], bool]) -> bool:
     """Single tags hold commas and blanks too. A list's parts, unlike theirs, turn up in other values."""
-    if mark == " " and vocabulary.is_usual(name) and not vocabulary.is_plural(name):
+    is_weak = mark in _WEAK_MARKS
+    if is_weak and vocabulary.is_usual(name) and not vocabulary.is_plural(name):
         return False
     marked = [value for value in values if (_BLANK_ALONE.search(value) if mark == " " else mark in value)]
     if not marked:
@@ -173,11 +187,11 @@ def _may_separate(mark: str, values: Sequence[str], name: str, posts_repeat: Cal
     parts = {value: {part.strip() for part in value.split(mark)} - {""} for value in values}
     uses = Counter(part for own in parts.values() for part in own)
     are_most = 2 * len(marked) > len(values)
-    if mark == " ":
+    if is_weak:
         recurring = sum(all(uses[part] > 1 for part in parts[value]) for value in marked)
     else:
         recurring = sum(any(uses[part] > 1 for part in parts[value]) for value in marked)
     do_recur = recurring > 1 and 10 * recurring >= len(values)
     if vocabulary.is_plural(name):
-        return mark != " " or are_most or do_recur
-    return (do_recur or (are_most and mark != " " and len(marked) > 1)) and not posts_repeat()
+        return not is_weak or are_most or do_recur
+    return (do_recur or (are_most and len(marked) >= (_MANY_VALUES if is_weak else 2))) and not posts_repeat()

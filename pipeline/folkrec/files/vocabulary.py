@@ -57,8 +57,18 @@ _OTHER_NAMES = {
     "rank": [{"rank", "position", "ranking"}],
     "score": [
         {"score"},
-        {"prediction", "pred", "est", "estimate", "predictedrating", "predictedscore", "probability", "similarity"},
-        {"rating", "relevance"},
+        {
+            "prediction",
+            "predicted",
+            "ypred",
+            "pred",
+            "est",
+            "estimate",
+            "predictedrating",
+            "predictedscore",
+            "probability",
+            "similarity",
+        },
     ],
     "time": [
         {"timestamp", "unixtimestamp", "unixtime", "timestampms", "epoch", "datetime", "ts"},
@@ -67,7 +77,9 @@ _OTHER_NAMES = {
         {"time"},
     ],
     "rating": [{"rating", "stars"}],
-    "verdict": [{"label", "click", "clicked", "isclick", "like", "liked", "vote"}],
+    "verdict": [
+        {"label", "click", "clicked", "isclick", "like", "liked", "vote", "score", "relevance", "relevant", "target"}
+    ],
 }
 _USUAL = set().union(*_AXIS_NAMES.values(), *_OTHER_NAMES["id"], *_OTHER_NAMES["name"], {"rank", "score"})
 DATE_PARTS = ("day", "month", "year")
@@ -85,6 +97,11 @@ def is_usual(name: str) -> bool:
 
 def is_plural(name: str) -> bool:
     return plain(name).endswith(("s", "list"))
+
+
+def is_numbered_tag(name: str) -> bool:
+    """Such as ``tag2`` or ``tags.0``."""
+    return bool(re.fullmatch(r"(tag|keyword)s?\d+", plain(name)))
 
 
 def is_sequence(name: str) -> bool:

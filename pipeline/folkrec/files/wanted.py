@@ -27,6 +27,7 @@ class Wanted:
     quotes: str | None = None
     date_order: str | None = None
     tag_separator: str | None = None
+    null: str | None = None
     sheet: str | None = None
     private_bookmarks: str | None = None
 

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from folkrec.core.arguments import is_table, listed
-from folkrec.core.text import counted
+from folkrec.core.text import counted, listing
 from folkrec.query import naming
 from folkrec.query.item_lists import ItemList, Matcher
 from folkrec.runtime.progress import Reporter
@@ -56,6 +56,8 @@ def _lists(matcher: Matcher, kind: str, given: Mapping[str, Any], column: str | 
 
 
 def _tell(found: ItemList, reporter: Reporter) -> None:
+    if found.skipped:
+        reporter.note(f"Skipped, as no list: {listing(found.skipped)}.")
     if found.column:
         reporter.note(f"{found.name}: {counted(len(found.items), 'item')} from {found.column}.")
     if found.unknown:

@@ -1,13 +1,16 @@
 """The items that an allow or deny list stands for. An entry that only seems to match is an error, never a miss."""
 
+import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from folkrec.core.errors import InputError, Question, Reading
-from folkrec.core.ids import ID_FORM, as_text, spelt_otherwise
+from folkrec.core.ids import ID_FORM, ROUNDED, as_text, spelt_otherwise
+from folkrec.core.text import counted
 from folkrec.files import vocabulary
 from folkrec.files.wanted import Wanted
 from folkrec.query import naming
@@ -25,6 +28,7 @@ class ItemList(NamedTuple):
     items: np.ndarray
     unknown: list[str]
     column: str = ""  # where it is a table
+    skipped: Sequence[str] = ()  # files beside it
 
 
 class Matcher(NamedTuple):
@@ -39,11 +43,13 @@ class Matcher(NamedTuple):
         from folkrec.files.finding import Finder
         from folkrec.files.frames import as_file, is_path
 
-        files = Finder().files(source) if is_path(source) else [as_file(source, table_name)]
+        files = (finder := Finder()).files(source) if is_path(source) else [as_file(source, table_name)]
         found = [self._checked(self._in_file(file, column)) for file in files]
-        if not any(len(own.items) for own in found) and (lost := next((own for own in found if own.unknown), None)):
+        for lost in (own for own in found if own.unknown and not len(own.items)):
             where = f"{lost.name} ({lost.column})" if lost.column else lost.name
             raise InputError(f"Nothing in {where}, such as {lost.unknown[0]!r}, is an item of the store.")
+        if is_path(source) and finder.skipped:
+            found[0] = found[0]._replace(skipped=finder.skipped)
         return found
 
     def _in_file(self, file: "InputFile", column: str | None) -> ItemList:
@@ -54,6 +60,9 @@ class Matcher(NamedTuple):
         wanted = Wanted(("item",), "item_column", (column,) if column else None, encoding_option=None)
         if (lines := plain_lines(file, wanted)) is None:
             return self._in_table(file, wanted)
+        with suppress(ValueError):
+            if lines and lines[0].startswith("[") and isinstance(values := json.loads("\n".join(lines)), list):
+                return self._matched(file.name, values)
         by_line = _without_header(self._matched(file.name, list(map(_unquoted, lines))), lines[:1])
         if len(by_line.items) or not any(mark in line for line in lines for mark in SEPARATORS):
             return by_line
@@ -65,23 +74,38 @@ class Matcher(NamedTuple):
     def _in_table(self, file: "InputFile", wanted: "Wanted") -> ItemList:
         from folkrec.files.formats import open_reader
 
+        def columns_for(question: Question) -> list[ItemList]:
+            readers = (open_reader(file, wanted.answered(reading.options)) for reading in question.readings)
+            return [self._in_column(reader, may_be_blank=True) for reader in readers if reader]
+
         try:
             reader = open_reader(file, wanted)
         except Question as question:
-            readers = [open_reader(file, wanted.answered(reading.options)) for reading in question.readings]
-            return self._only_column(question, [self._in_column(reader) for reader in readers if reader])
-        return self._in_column(reader) if reader else self._matched(file.name, [])
+            return self._only_column(question, columns_for(question))
+        if reader is None:
+            return self._matched(file.name, [])
+        if len((found := self._in_column(reader)).items) or wanted.given:
+            return found
+        # The column with the usual name has none of the store's items, but another may.
+        readings = [Reading({"item_column": str(k + 1)}, label) for k, label in enumerate(reader.layout.labels)]
+        columns = columns_for(doubt := Question("", reader.head().shown(), readings))
+        return self._only_column(doubt, columns) if any(len(own.items) for own in columns) else found
 
-    def _in_column(self, reader: "Reader") -> ItemList:
+    def _in_column(self, reader: "Reader", *, may_be_blank: bool = False) -> ItemList:
         from folkrec.files.whole import read_columns
 
         values, label = read_columns(reader)["item"].to_pylist(), reader.layout.sources()["item"]
-        if reader.repeats_header and not vocabulary.is_usual(label) and len(self._matched("", [label]).items):
+        if not may_be_blank and not reader.file.from_table and (blanks := sum(not own.strip() for own in values)):
+            raise InputError(f"{reader.file.name}: {label} is blank or missing in {counted(blanks, 'row')}.")
+        if reader.repeats_header and self._is_item(label):
             values.append(label)  # what passed for a header is the first row
-        if values and not any(map(str.strip, values)) and vocabulary.is_usual(label):
-            raise InputError(f"{reader.file.name} has rows, but its column {label} is blank in all of them.")
         found = self._matched(reader.file.name, values)._replace(column=label)
         return found if reader.layout.has_header else _without_header(found, values[:1])
+
+    def _is_item(self, label: str) -> bool:
+        if vocabulary.is_usual(label):
+            return naming.by_id(self.tensor, "item", [label])[0] >= 0
+        return bool(len(self._matched("", [label]).items))
 
     def _only_column(self, question: Question, columns: Sequence[ItemList]) -> ItemList:
         """The store settles what the names do not: a column that has none of its items is not meant."""
@@ -115,13 +139,17 @@ class Matcher(NamedTuple):
         return ItemList(name, np.unique(np.array(items, np.int64)), unknown)
 
     def _checked(self, found: ItemList) -> ItemList:
+        for text in (text for text in found.unknown if re.match(ROUNDED, text)):
+            raise InputError(f"{found.name} has {text!r}, an id that a spreadsheet has rounded. Save the ids as text.")
         if pair := self._misspelt(found):
             raise spelt_otherwise(found.name, "item", *pair)
         return found
 
     def _misspelt(self, found: ItemList) -> tuple[str, str] | None:
         """An unknown entry, and the id that it seems to mean and that the list lacks."""
-        pieces = [(text, piece) for text in found.unknown if not text.startswith("# ") for piece in _pieces(text)]
+        pieces = [
+            (text, piece) for text in found.unknown if not text.startswith(("# ", "name:")) for piece in _pieces(text)
+        ]
         alike, listed = naming.ids_like(self.tensor, "item", [piece for _, piece in pieces]), set(found.items.tolist())
         for (text, _), ids in zip(pieces, alike, strict=True):
             if ids and listed.isdisjoint(ids):
@@ -130,10 +158,12 @@ class Matcher(NamedTuple):
 
 
 def _pieces(text: str) -> list[str]:
-    """What of an entry may be an id: all of it, a field of it, or one of the numbers that it consists of."""
-    words = text.split()
-    numbers = words if all(word.isdecimal() for word in words) else []
-    return list(dict.fromkeys([text, *map(str.strip, _BETWEEN_IDS.split(text)), *numbers]))
+    """What of an entry may be an id: all of it, a field of it, or a word."""
+    first, *others = text.split()
+    words = [first, *others] if all(word.isdecimal() for word in (first, *others)) else []
+    if re.search(r"[\d/]", first):  # a plain first word may be a title's
+        words.append(re.sub(r"(?<=\d)#.*", "", first))
+    return list(dict.fromkeys([text, *map(str.strip, _BETWEEN_IDS.split(text)), *words]))
 
 
 def _unquoted(line: str) -> str:

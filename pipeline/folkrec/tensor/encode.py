@@ -1,8 +1,7 @@
 """Turns a batch of any format into a sorted run: normalised, checked, and numbered by its own dictionaries."""
 
 import json
-from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from folkrec.core import arrow
-from folkrec.core.ids import ID_FORM, TAG_FORM, IdForm
+from folkrec.core.ids import ID_FORM, TAG_FORM
 from folkrec.core.indexing import pair_keys
 from folkrec.core.sizes import AXES
 from folkrec.core.times import NO_TIME, format_time
 from folkrec.files import spellings, strings, tag_lists
 from folkrec.files.batch import Batch, Problem
-from folkrec.files.head import SAMPLE_ROWS
+from folkrec.files.head import SAMPLE_ROWS, SHARE_OF_BAD_ROWS
 from folkrec.files.reader import Reader, readable
 from folkrec.files.strings import ids_of
 from folkrec.files.tag_lists import MARKS, WHOLE, ListForm
@@ -25,13 +24,12 @@ from folkrec.files.times import Times
 from folkrec.files.vocabulary import is_plural
 from folkrec.files.wanted import PAIR
 from folkrec.runtime.shuffle import Samples
+from folkrec.tensor import checking
 from folkrec.tensor.extras import read_extras
-from folkrec.tensor.ids import MAX_ID_BYTES
 from folkrec.tensor.options import DataOptions
 from folkrec.tensor.rows import REMOVED, UNTAGGED, BulkRows, Rows
 from folkrec.tensor.texts import Texts, sampled_run
 
-_ROUNDED = r"^\d[.,]\d+E\+\d\d$"  # as a spreadsheet writes a long number, of which it has kept the first digits
 _EXAMPLE_TAGS = 5
 
 
@@ -81,14 +79,24 @@ def encode(batch: Batch, reader: Reader, options: DataOptions, extras: Collectio
     rows = Rows(user, item, tag, {name: own if owners is None else own[owners] for name, own in found.values.items()})
 
     problems = list(batch.problems)
-    unusable = _repeated_header(rows, texts, reader, tag_form)
+    unusable = checking.repeated_header(rows, texts, reader, tag_form)
     origin = np.arange(len(rows.user)) if owners is None else owners
-    for cause, faulty in [*_faults(rows, texts), *((cause, own[origin]) for cause, own in found.faults)]:
+    for cause, faulty in [
+        *checking.faults(rows, texts, reader),
+        *((cause, own[origin]) for cause, own in found.faults),
+    ]:
         for place in np.flatnonzero(faulty & ~unusable):
             row = int(origin[place])
             if not unusable[place]:
                 values = json.dumps([column[row].as_py() for column in batch.columns], ensure_ascii=False, default=str)
-                problems.append(Problem(row if batch.lines is None else int(batch.lines[row]), cause, values))
+                problems.append(
+                    Problem(
+                        row if batch.lines is None else int(batch.lines[row]),
+                        cause,
+                        values,
+                        fatal=cause == checking.OTHER_HEADER,
+                    )
+                )
                 unusable[slice(*np.searchsorted(origin, [row, row + 1]))] = True
     if unusable.any():
         rows = rows.take(~unusable)
@@ -114,33 +122,8 @@ def encode(batch: Batch, reader: Reader, options: DataOptions, extras: Collectio
     return run, sorted(problems)
 
 
-def _faults(rows: Rows, texts: list[pa.Array]) -> Iterator[tuple[str, np.ndarray]]:
-    """Each cause that spoils some rows, and which."""
-    for axis, codes, text in zip(AXES, rows.axes, texts, strict=True):
-        lengths = arrow.to_numbers(pc.binary_length(text))
-        if axis != "tag" and not lengths.all():
-            yield f"the {axis} is missing", (lengths == 0)[codes]
-        if axis != "tag" and strings.may_hold(text, "+"):
-            rounded = arrow.to_numbers(pc.match_substring_regex(text, _ROUNDED)).astype(bool)
-            yield f"a spreadsheet has rounded the {axis}, which must be saved as text", rounded[codes]
-        if lengths.max(initial=0) > MAX_ID_BYTES:
-            yield (f"the {axis} is longer than the limit, {MAX_ID_BYTES:,} bytes", (lengths > MAX_ID_BYTES)[codes])
-
-
-def _repeated_header(rows: Rows, texts: list[pa.Array], reader: Reader, tag_form: IdForm) -> np.ndarray:
-    """The rows that repeat the header, as they do in files joined end to end."""
-    same = np.full(len(rows.user), reader.repeats_header)
-    for role, codes, text in zip(reader.wanted.roles, rows.axes, texts, strict=False):
-        if same.any():
-            name = (tag_form if role == "tag" else ID_FORM).of(reader.layout.name_of(role))
-            place = bisect_left(text, name, key=lambda own: own.as_py())
-            is_there = place < len(text) and text[place].as_py() == name
-            same &= (codes == place) & is_there
-    return same
-
-
 def _repeat(users: np.ndarray, items: np.ndarray) -> bool:
-    return len(np.unique(pair_keys(users, items))) < len(users)
+    return len(np.unique(pair_keys(users, items))) < (1 - SHARE_OF_BAD_ROWS) * len(users)
 
 
 def _single_tags(column: pa.Array | pa.ChunkedArray, reader: Reader, posts_repeat: Callable[[], bool]) -> _Tags:

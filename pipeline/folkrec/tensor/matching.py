@@ -53,11 +53,14 @@ def _check(
     if not unknown:
         return
     key: Callable[[str], str] = _number_in if unknown == total else loose
-    by_key = {key(text): text for text in sample}
+    by_key = {key(piece): text for text in sample for piece in (text, re.split("[|,;]", text)[0])}
     twins = {by_key[own]: text for text in unlisted if (own := key(text)) in by_key}
     share = len(twins) / len(sample)
     if share >= _SHARE_OF_UNKNOWN and share * unknown >= _SHARE_OF_ALL * total:
         raise spelt_otherwise(name, axis, *next(iter(twins.items())))
+    for text, known in twins.items():  # no two ids differ in just these ways by chance
+        if text.removesuffix(".0") == known or (known.isdecimal() and re.fullmatch(r"\d+([|,;] ?\d+)+", text)):
+            raise spelt_otherwise(name, axis, text, known)
     if must_match and unknown == total:
         raise InputError(f"None of the {axis}s in {name}, such as {sample[0]!r}, is in the data.")
 

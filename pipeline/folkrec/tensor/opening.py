@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import permutations
 
 from folkrec.core.errors import InputError, Question, Reading
 from folkrec.files.formats import open_reader
 from folkrec.files.inputs import InputFile
 from folkrec.files.reader import Reader
+from folkrec.files.tag_lists import WHOLE
 from folkrec.files.wanted import Wanted
+
+_MOST_HEADERS = 50  # different ones, that are compared with each other
 
 
 def open_all(sources: Sequence[tuple[InputFile, Wanted]]) -> list[Reader | None]:
@@ -20,8 +24,8 @@ def open_all(sources: Sequence[tuple[InputFile, Wanted]]) -> list[Reader | None]
     if all(by_name):
         by_name = [None] * len(sources)
     readers = [reader or open_reader(*source) for reader, source in zip(by_name, sources, strict=True)]
-    _refuse_other_order(list(filter(None, readers)))
-    _refuse_namesakes(list(filter(None, readers)))
+    for settle in (_refuse_other_order, _refuse_other_names, _refuse_namesakes, _share_lists):
+        settle(list(filter(None, readers)))
     return readers
 
 
@@ -54,6 +58,38 @@ def _shape(reader: Reader) -> tuple[tuple[str, ...], int]:
 
 def _reading(reader: Reader, like: Reader, meaning: str) -> Reading:
     return Reading({str(reader.wanted.option): ",".join(str(k + 1) for k in like.layout.columns.values())}, meaning)
+
+
+def _refuse_other_names(readers: Sequence[Reader]) -> None:
+    """One file's ``tag_id`` and another's ``tag`` cannot match, if the first has both."""
+    by_names = {(own.wanted.roles, tuple(own.layout.labels)): own for own in readers if own.layout.has_header}
+    for reader, other in permutations(list(by_names.values())[:_MOST_HEADERS], 2):
+        ours, theirs = reader.layout.sources(), other.layout.sources()
+        roles = [role for role in reader.wanted.roles if role in theirs and ours[role] != theirs[role]]
+        roles = [
+            role for role in roles if theirs[role] in reader.layout.unused() and ours[role] not in other.layout.labels
+        ]
+        if roles and not reader.wanted.given:
+            names = ",".join(theirs[role] if role in roles else ours[role] for role in reader.wanted.roles)
+            raise Question(
+                f"{reader.file.name} has {ours[roles[0]]!r} and {theirs[roles[0]]!r}, "
+                f"and {other.file.name} only the latter.",
+                reader.head().shown(),
+                [Reading({str(reader.wanted.option): names}, "the columns that both have")],
+            )
+
+
+def _share_lists(readers: Sequence[Reader]) -> None:
+    """A small file may not show the syntax of lists that the others with its columns do."""
+    forms = {
+        tuple(own.layout.labels): own.layout.tag_lists for own in readers if own.layout.tag_lists not in (None, WHOLE)
+    }
+    for reader in (own for own in readers if "tag" in own.wanted.roles and own.layout.tag_lists is None):
+        form = forms.get(tuple(reader.layout.labels))
+        if form and all(
+            form.elements(value) is not None for value in reader.head().column(reader.layout.columns["tag"])
+        ):
+            reader.layout = reader.layout._replace(tag_lists=form)
 
 
 def _refuse_namesakes(readers: Sequence[Reader]) -> None:

@@ -26,6 +26,7 @@ class DataOptions(Section):
     tag_separator: str | None = Field(default=None, min_length=1)
     keep_tag_case: bool = False
     encoding: str = "utf-8"
+    null: str | None = Field(default=None, min_length=1)
     sheet: str | None = None
     private_bookmarks: Literal["skip", "read"] | None = None
     time_column: str | None = None
@@ -36,7 +37,7 @@ class DataOptions(Section):
 
     def wanted(self, kind: str, *, owns_options: bool) -> Wanted:
         """What to take from an input of "tags", "posts", "seen" or "remove"."""
-        shared = {"header", "encoding", "quotes", "date_order", "tag_separator", "sheet", "private_bookmarks"}
+        shared = {"header", "encoding", "quotes", "date_order", "tag_separator", "null", "sheet", "private_bookmarks"}
         tags = Wanted(
             AXES, "columns", self.columns, self.extras(), owns_options=owns_options, **self.model_dump(include=shared)
         )
