@@ -24,6 +24,7 @@ GARDEN = INPUTS / "garden"
 with (GARDEN / "plain.csv").open() as _file:
     GARDEN_ROWS = list(map(tuple, csv.reader(_file)))[1:]
 DATA = Path(os.environ.get("FOLKREC_DATA", ROOT.parent / "shared/data"))
+TOKEN = "a-token-for-the-tests"
 SECRET = "dummy-secret-key"
 COMMAND = [sys.executable, "-m", "folkrec"]
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="it uses /proc, signals or GNU tools")

@@ -19,6 +19,7 @@ LAYERS = [
     "query",
     "evaluation",
     "api",
+    "server",
     "cli",
 ]
 MODULES = {

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from folkrec.query.recommending import recommend
     from folkrec.query.related import similar, suggest_tags
     from folkrec.query.results import Results, open
+    from folkrec.server.serving import serve
 
 _HOMES = {
     "Results": "query.results",
@@ -40,6 +41,7 @@ _HOMES = {
     "plan": "api.running",
     "recommend": "query.recommending",
     "run": "api.running",
+    "serve": "server.serving",
     "similar": "query.related",
     "suggest_tags": "query.related",
     "upgrade": "api.upgrading",
@@ -64,6 +66,7 @@ __all__ = [
     "recommend",
     "rollback",
     "run",
+    "serve",
     "similar",
     "suggest_tags",
     "update",

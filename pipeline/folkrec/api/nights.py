@@ -202,13 +202,20 @@ def exporting(site: Site) -> Iterator[None]:
         yield
 
 
+def is_exported(site: Site, name: str) -> bool:
+    """Whether the night's export has the blocks and the forgotten users as they are."""
+    return site.objects.find(f"{name}/{_EXPORTED_AT}") == _export_mark(site)
+
+
 def refresh_export(site: Site, name: str, memory: str | int | None = None) -> None:
-    """Write the night's export, unless it has the blocks and the forgotten users as they are."""
-    while True:
-        state = site.journal.state()
-        wanted = json.dumps([state.blocks_at, state.forgotten_at]).encode()
-        if site.objects.find(f"{name}/{_EXPORTED_AT}") == wanted:
-            return
+    """The caller is `exporting`."""
+    while not is_exported(site, name):
+        mark = _export_mark(site)
         view = replace(unshared_view(site.path(name, STORE)), journal=None)
         export(view, site.path(name, EXPORT), force=True, memory=memory, quiet=True)
-        Output(site.path(name, _EXPORTED_AT), "mark", force=True, replaceable=False).write(wanted)
+        Output(site.path(name, _EXPORTED_AT), "mark", force=True, replaceable=False).write(mark)
+
+
+def _export_mark(site: Site) -> bytes:
+    state = site.journal.state()
+    return json.dumps({"blocks": state.blocks_at, "forgotten": state.forgotten_at}).encode()

@@ -18,6 +18,7 @@ from folkrec.site.folder import STORE, Site
 from folkrec.store.lease import leased
 from folkrec.store.snapshot import Snapshot
 from folkrec.tensor.changes import Earlier
+from folkrec.tensor.stored import Tensor
 
 
 def publish(site: PathLike, inputs: Any = None, *, accept: bool = False, **options: Unpack[Options]) -> dict[str, Any]:
@@ -60,20 +61,25 @@ def forget(site: PathLike, user: Any, *, undo: bool = False, **options: Unpack[O
     They get no answer from the first moment. When it returns, the site has one night, made without them.
     Returns ``users``, the number given, ``night`` and ``notes``.
     """
-    place, users = Site.required(site), _ids(user, "user")
-    reporter = Reporter(quiet=options.get("quiet", False))
-    if not undo:
-        found = naming.by_id(tensor := unshared_view(site).tensor, "user", users)
-        users = [tensor.ids("user", found[k : k + 1])[0] if found[k] >= 0 else own for k, own in enumerate(users)]
-        if unknown := [own for own, index in zip(users, found, strict=True) if index < 0]:
-            reporter.note(
-                f"The current store has no lists for {listing(list(map(repr, unknown)))}. Check the spelling."
-            )
-    place.journal.set_forgotten(users, forgotten=not undo)
+    place, reporter = Site.required(site), Reporter(quiet=options.get("quiet", False))
+    users = _ids(user, "user")
+    if undo:
+        place.journal.set_forgotten(users, forgotten=False)
+    else:
+        mark_forgotten(place, unshared_view(site).tensor, users, reporter)
     _refresh_export(place)
     if not undo:
         _erase(place, options, reporter)
     return {"users": len(users), "night": place.current(), "undone": undo, "notes": reporter.notes}
+
+
+def mark_forgotten(site: Site, tensor: Tensor, user: Any, reporter: Reporter) -> None:
+    typed = _ids(user, "user")
+    found = naming.by_id(tensor, "user", typed)
+    unknown = [own for own, index in zip(typed, found, strict=True) if index < 0]
+    site.journal.set_forgotten([*tensor.ids("user", found[found >= 0]), *unknown], forgotten=True)
+    if unknown:
+        reporter.note(f"The current store has no lists for {listing(list(map(repr, unknown)))}. Check the spelling.")
 
 
 def _erase(site: Site, options: Options, reporter: Reporter) -> None:
@@ -93,14 +99,14 @@ def block(site: PathLike, item: Any, *, undo: bool = False, quiet: bool = False)
     Returns ``items``, their ids, and ``blocked``, the ids of all that are blocked now.
     """
     place, reporter = Site.required(site), Reporter(quiet=quiet)
-    ids = set_blocked(place, _ids(item, "item"), blocked=not undo, reporter=reporter)
+    ids = set_blocked(place, unshared_view(site).tensor, item, reporter, blocked=not undo)
     _refresh_export(place)
     return {"items": ids, "blocked": sorted(place.journal.blocks()), "undone": undo, "notes": reporter.notes}
 
 
-def set_blocked(site: Site, items: list[str], *, blocked: bool, reporter: Reporter) -> list[str]:
+def set_blocked(site: Site, tensor: Tensor, item: Any, reporter: Reporter, *, blocked: bool) -> list[str]:
     """Items are found as in a deny list. One that the store lacks is taken as typed, since it may yet be posted."""
-    tensor = unshared_view(site.location).tensor
+    items = _ids(item, "item")
     already = [] if blocked else sorted(set(items).intersection(site.journal.blocks()))
     found = Matcher(tensor, every_case=True).typed("The list", [own for own in items if own not in already])
     if found.unknown:

@@ -199,6 +199,10 @@ def block(found: Found) -> Iterator[str]:
     yield f"{done} {', '.join(found['items'])}. The site hides {counted(len(found['blocked']), 'item')}."
 
 
+def serve(_: None) -> Iterator[str]:
+    return iter(())
+
+
 def rollback(found: Found) -> Iterator[str]:
     yield f"{found['site']} now answers from {found['night']}."
 

@@ -55,6 +55,7 @@ def build_parser() -> Parser:
         ("block", "hide items from all of a site's answers", [_site, _block, _quiet]),
         ("rollback", "switch a site back to the night before", [_site]),
         ("compare", "show how two stores and their lists differ", [_compare]),
+        ("serve", "answer queries over HTTP", [_store, _serve, _quiet]),
         ("generate", "write synthetic tagging data", [_generate]),
     ):
         verb = verbs.add_parser(
@@ -102,6 +103,14 @@ def _forget(verb: Parser) -> None:
 def _block(verb: Parser) -> None:
     verb.add_argument("--item", required=True, action="extend", nargs="+", help="ids or names")
     verb.add_argument("--undo", action="store_true", help="show them again")
+
+
+def _serve(verb: Parser) -> None:
+    verb.add_argument("--host", help="the address to listen on (127.0.0.1); any other needs FOLKREC_TOKEN")
+    verb.add_argument("--port", type=int, help="(8080)")
+    verb.add_argument("--workers", type=int, metavar="N", help="processes (1)")
+    verb.add_argument("--allow-host", action="append", metavar="NAME", help="a Host header that a proxy passes on")
+    verb.add_argument("--memory", metavar="4G", help="for all workers (3/4 of the machine's)")
 
 
 def _compare(verb: Parser) -> None:

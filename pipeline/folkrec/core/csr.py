@@ -50,11 +50,11 @@ class Csr(NamedTuple):
         return csr_array((self.values, self.indices, self.indptr), (self.n_rows, n_columns))
 
     def lengths(self) -> np.ndarray:
-        return np.diff(self.indptr)
+        return self.indptr[1:] - self.indptr[:-1]
 
     def rows(self) -> np.ndarray:
         """The row of each entry."""
-        return np.repeat(np.arange(self.n_rows, dtype=np.int32), self.lengths())
+        return np.arange(self.n_rows, dtype=np.int32).repeat(self.lengths())
 
     def keys(self) -> np.ndarray:
         return pair_keys(self.rows(), self.indices)
@@ -79,7 +79,7 @@ class Csr(NamedTuple):
         return self.with_values(np.ones_like(self.values))
 
     def scaled(self, by_row: np.ndarray) -> "Csr":
-        return self.with_values(self.values * np.repeat(by_row.astype(np.float32), self.lengths()))
+        return self.with_values(self.values * by_row.astype(np.float32).repeat(self.lengths()))
 
     def unit(self) -> "Csr":
         """With every row at length one."""
@@ -98,8 +98,8 @@ class Csr(NamedTuple):
 
     def where(self, keep: np.ndarray) -> "Csr":
         """With only the entries marked in `keep`."""
-        kept = np.flatnonzero(keep)
-        return Csr(np.searchsorted(kept, self.indptr), self.indices[kept], self.values[kept])
+        (kept,) = keep.nonzero()
+        return Csr(kept.searchsorted(self.indptr), self.indices[kept], self.values[kept])
 
 
 def power(base: np.ndarray, exponent: float) -> np.ndarray:

@@ -9,14 +9,14 @@ import numpy as np
 def offsets(lengths: np.ndarray | Sequence[int]) -> np.ndarray:
     """Where consecutive runs of these lengths start, and where the last one ends."""
     result = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=result[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=result[1:])
     return result
 
 
 def expand(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The concatenation of ``range(start, start + length)`` for each pair."""
     bounds = offsets(lengths)
-    return np.repeat(starts - bounds[:-1], lengths) + np.arange(bounds[-1])
+    return (starts - bounds[:-1]).repeat(lengths) + np.arange(bounds[-1])
 
 
 def pair_keys(major: np.ndarray, minor: np.ndarray) -> np.ndarray:
@@ -64,6 +64,13 @@ def run_starts(keys: np.ndarray) -> np.ndarray:
     first = np.ones(len(keys), bool)
     np.not_equal(keys[1:], keys[:-1], out=first[1:])
     return np.flatnonzero(first)
+
+
+def union(*arrays: np.ndarray) -> np.ndarray:
+    """Their distinct values, ascending. Sorting beats the hashing of NumPy's own."""
+    values = np.concatenate(arrays)
+    values.sort()
+    return values[run_starts(values)]
 
 
 def balanced(bounds: np.ndarray, count: int) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from folkrec.core.csr import Csr, power
-from folkrec.core.indexing import expand, major_of, minor_of, offsets, pair_keys
+from folkrec.core.indexing import expand, major_of, minor_of, offsets, pair_keys, union
 from folkrec.core.lazy import lazy
 from folkrec.core.ranking import Ranking
 
@@ -93,7 +93,7 @@ class Profiles:
         return self.users[self.posts.rows()]
 
     def per_assignment(self, per_post: np.ndarray) -> np.ndarray:
-        return np.repeat(per_post, np.diff(self.tag_offsets))
+        return per_post.repeat(self.tag_offsets[1:] - self.tag_offsets[:-1])
 
     @lazy
     def user_tags(self) -> Csr:
@@ -110,7 +110,7 @@ class Profiles:
         """The items that each user's list must not hold, ascending."""
         if not len(self.removed.indices):
             return self.posts
-        keys = np.union1d(self.posts.keys(), self.removed.keys())
+        keys = union(self.posts.keys(), self.removed.keys())
         return Csr.from_keys(keys, np.ones(len(keys)), len(self))
 
     def themselves(self) -> Csr:
@@ -128,8 +128,8 @@ class Profiles:
     def changed(self, gone: np.ndarray, items: np.ndarray, tagged: np.ndarray, tags: np.ndarray) -> "Profiles":
         """One user's, without the posts of `gone` and with brand-new ones of `items`, of which `tagged` get `tags`."""
         kept = self.where(~np.isin(self.posts.indices, gone)) if len(gone) else self
-        posts = np.union1d(kept.posts.indices, items).astype(np.int32)
-        keys = np.union1d(pair_keys(kept.per_assignment(kept.posts.indices), kept.tags), pair_keys(tagged, tags))
+        posts = union(kept.posts.indices, items).astype(np.int32)
+        keys = union(pair_keys(kept.per_assignment(kept.posts.indices), kept.tags), pair_keys(tagged, tags))
 
         def column(old: np.ndarray | None, new: float) -> np.ndarray | None:
             if old is None:

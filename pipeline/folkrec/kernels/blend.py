@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from folkrec.core import scratch
 from folkrec.core.csr import Csr
 from folkrec.kernels.jit import kernel
 from folkrec.kernels.products import accumulate
 from folkrec.kernels.top import clear, is_open, offer
 
 
-@kernel
 def gather_candidates(
     lefts: tuple[Csr, ...],
     rights: tuple[Csr, ...],
@@ -23,12 +23,27 @@ def gather_candidates(
     Returns the distinct items as int32 (users, width) padded with -1, and float32 (walks, users, width) values.
     A walk's values are those for its own finds and all earlier ones, so that one row of sums serves every walk.
     """
-    n_users, n_items, width = len(given), len(precedence), given.shape[1]
+    sums, taken = scratch.zeros(len(precedence), np.float32), scratch.zeros(len(precedence), np.bool_)
+    return _gather_candidates(lefts, rights, quotas, given, seen, allowed, precedence, sums, taken)
+
+
+@kernel
+def _gather_candidates(
+    lefts: tuple[Csr, ...],
+    rights: tuple[Csr, ...],
+    quotas: np.ndarray,
+    given: np.ndarray,
+    seen: Csr,
+    allowed: np.ndarray,
+    precedence: np.ndarray,
+    sums: np.ndarray,
+    taken: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    n_users, width = len(given), given.shape[1]
     for quota in quotas:
         width += quota
     items, values = np.full((n_users, width), -1, np.int32), np.zeros((len(lefts), n_users, width), np.float32)
-    sums, touched = np.zeros(n_items, np.float32), np.empty(n_items + 1, np.int32)
-    taken, only = np.zeros(n_items, np.bool_), np.int64(0)
+    touched, only = np.empty(len(sums) + 1, np.int32), np.int64(0)
     for user in range(n_users):
         size = 0
         for item in given[user]:
@@ -92,9 +107,12 @@ def dots_at(left: np.ndarray, right: np.ndarray, rows: np.ndarray) -> np.ndarray
 
 
 @kernel
-def count_carriers(posts: Csr, item_tags: Csr, n_tags: int, result: Csr) -> None:
-    """Fill `result` with how many of each user's items carry each tag. It needs room for one entry more."""
-    counts, end = np.zeros(n_tags, np.float32), np.uint64(0)
+def count_carriers(posts: Csr, item_tags: Csr, counts: np.ndarray, result: Csr) -> None:
+    """Fill `result` with how many of each user's items carry each tag. It needs room for one entry more.
+
+    `counts` is float32 scratch, by tag.
+    """
+    end = np.uint64(0)
     for user in range(len(posts.indptr) - 1):
         for post in range(posts.indptr[user], posts.indptr[user + 1]):
             item = posts.indices[post]
@@ -110,16 +128,16 @@ def count_carriers(posts: Csr, item_tags: Csr, n_tags: int, result: Csr) -> None
 
 @kernel
 def tag_sums_at(
-    tags: Csr, weights: np.ndarray, rooted: np.ndarray, item_tags: Csr, n_tags: int, items: np.ndarray
+    tags: Csr, weights: np.ndarray, rooted: np.ndarray, item_tags: Csr, places: np.ndarray, items: np.ndarray
 ) -> np.ndarray:
     """Σ over an item's tags of the user's weight × the item's count, as float32 (lanes, users, items).
 
     `weights` has one lane for each signal, and in it a weight for each entry of `tags`. A lane that is `rooted`
-    takes the square root of the counts. Negative items give zero.
+    takes the square root of the counts. Negative items give zero. `places` is uint32 scratch, by tag: it holds one
+    more than each tag's place in the user's row.
     """
     found = np.zeros((len(weights), len(items), items.shape[1]), np.float32)
-    places = np.zeros(n_tags, np.uint32)  # one more than each tag's place in the user's row
-    shared, counts = np.empty(n_tags + 1, np.uint64), np.empty(n_tags + 1, np.float32)
+    shared, counts = np.empty(len(tags.indices) + 1, np.uint64), np.empty(len(tags.indices) + 1, np.float32)
     for user in range(len(items)):
         start, stop = tags.indptr[user], tags.indptr[user + 1]
         for k in range(start, stop):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from folkrec.core import scratch
 from folkrec.core.csr import Csr
 from folkrec.core.ranking import Ranking
 from folkrec.kernels.jit import helper, kernel
@@ -28,7 +29,7 @@ def top_products(
     """
     best = heaps(left.n_rows, width)
     excluded = Csr.empty(left.n_rows) if excluded is None else excluded
-    _top_products(left, right, n_columns, excluded, allowed, precedence, scale, bias, *best)
+    _top_products(left, right, scratch.zeros(n_columns, np.float32), excluded, allowed, precedence, scale, bias, *best)
     return settled(best, precedence)
 
 
@@ -63,7 +64,7 @@ def accumulate(left: Csr, row: int, right: Csr, sums: np.ndarray, touched: np.nd
 def _top_products(
     left: Csr,
     right: Csr,
-    n_columns: int,
+    sums: np.ndarray,
     excluded: Csr,
     allowed: np.ndarray,
     precedence: np.ndarray,
@@ -72,7 +73,7 @@ def _top_products(
     indices: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    sums, touched = np.zeros(n_columns, np.float32), np.empty(n_columns + 1, np.int32)
+    touched = np.empty(len(sums) + 1, np.int32)
     for row in range(len(indices)):
         for k in range(accumulate(left, row, right, sums, touched)):
             column = touched[k]
@@ -138,6 +139,27 @@ def gram_times_dense(matrix: Csr, dense: np.ndarray) -> np.ndarray:
             for r in range(len(middle)):
                 result[target, r] += weight * middle[r]
     return result
+
+
+def submatrix(matrix: Csr, rows: np.ndarray, columns: np.ndarray, n_columns: int) -> np.ndarray:
+    """``matrix[rows][:, columns]`` as a dense float32 array. The columns are distinct."""
+    rows, columns = np.ascontiguousarray(rows, np.int32), np.ascontiguousarray(columns, np.int32)
+    return _submatrix(matrix, rows, columns, scratch.zeros(n_columns, np.uint32))
+
+
+@kernel
+def _submatrix(matrix: Csr, rows: np.ndarray, columns: np.ndarray, places: np.ndarray) -> np.ndarray:
+    found = np.zeros((len(rows), len(columns)), np.float32)
+    for number in range(len(columns)):
+        places[columns[number]] = number + 1
+    for row in range(len(rows)):
+        for k in range(np.uint64(matrix.indptr[rows[row]]), np.uint64(matrix.indptr[rows[row] + 1])):
+            place = np.int64(places[np.uint32(matrix.indices[k])])
+            if place > 0:
+                found[row, place - 1] = matrix.values[k]
+    for column in columns:
+        places[column] = 0
+    return found
 
 
 def compacted(indices: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:

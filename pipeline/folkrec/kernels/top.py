@@ -6,6 +6,7 @@ Equal scores go to the lower `precedence`, or to the lower index if that array i
 
 import numpy as np
 
+from folkrec.core import scratch
 from folkrec.core.csr import Csr
 from folkrec.core.ranking import Ranking
 from folkrec.kernels.jit import helper, kernel
@@ -143,24 +144,30 @@ def _mark_weak(matrix: Csr, keep: np.ndarray, indices: np.ndarray, scores: np.nd
                 )
 
 
+def fill(lists: np.ndarray, order: np.ndarray, excluded: Csr, n_columns: int, allowed: np.ndarray = EVERYTHING) -> None:
+    """Replace each list's padding by the first allowed columns of `order` that it neither holds nor excludes."""
+    _fill(lists, order, excluded, allowed, scratch.zeros(n_columns, np.bool_))
+
+
 @kernel
-def fill(lists: np.ndarray, order: np.ndarray, excluded: Csr, n_columns: int) -> None:
-    """Replace each list's padding by the first columns of `order` that it neither holds nor excludes."""
-    held_by = np.zeros(n_columns, np.int32)
+def _fill(lists: np.ndarray, order: np.ndarray, excluded: Csr, allowed: np.ndarray, is_held: np.ndarray) -> None:
     for row in range(len(lists)):
-        place = 0
-        while place < lists.shape[1] and lists[row, place] >= 0:
-            place += 1
-        if place == lists.shape[1]:
+        held = 0
+        while held < lists.shape[1] and lists[row, held] >= 0:
+            held += 1
+        if held == lists.shape[1]:
             continue
-        for k in range(place):
-            held_by[lists[row, k]] = row + 1
+        for k in range(held):
+            is_held[lists[row, k]] = True
+        place = held
         for column in order:
-            if held_by[column] != row + 1 and position(excluded, row, column) < 0:
+            if not is_held[column] and is_open(excluded, allowed, row, column):
                 lists[row, place] = column
                 place += 1
                 if place == lists.shape[1]:
                     break
+        for k in range(held):
+            is_held[lists[row, k]] = False
 
 
 @kernel

@@ -53,9 +53,11 @@ class Amounts(NamedTuple):
         total = positive.sum()
         if shown is not None:
             positive *= shown[self.indices]
-        best = np.argsort(-positive, kind="stable")[:count]
-        pairs = zip(self.indices[best].tolist(), positive[best].tolist(), strict=True)
-        return [(index, value / float(total)) for index, value in pairs if value > 0]
+        found: list[tuple[int, float]] = []
+        while len(found) < count and (largest := positive[place := positive.argmax()]) > 0:
+            found.append((int(self.indices[place]), float(largest / total)))
+            positive[place] = 0
+        return found
 
 
 class Reason(NamedTuple):

@@ -52,7 +52,7 @@ def recommend(
         for length in tiers[1:]:
             found = _continued(found, scorer.top(some, length, allowed))
         lists.put(rows, Ranking(found.indices[:, :n], found.scores[:, :n]))
-    return filled(lists, scorer.tensor.by_popularity, profiles.seen, allowed)
+    return filled(lists, scorer.tensor.by_popularity, profiles.seen, allowed, scorer.tensor.sizes.items)
 
 
 def _tiers(n: int, pool: int, n_items: int) -> list[int]:
@@ -77,15 +77,10 @@ def _continued(shorter: Ranking, wider: Ranking) -> Ranking:
     return found
 
 
-def filled(lists: Ranking, order: np.ndarray, seen: Csr, allowed: np.ndarray) -> Ranking:
+def filled(lists: Ranking, order: np.ndarray, seen: Csr, allowed: np.ndarray, n_items: int) -> Ranking:
     """The lists, with the first unseen items of `order` in place of their padding. Those have no score."""
     if (lists.indices[:, -1] < 0).any():
-        fill(
-            lists.indices,
-            order[allowed[order]] if len(allowed) else order,
-            seen,
-            int(max(order.max(initial=0), lists.indices.max())) + 1,
-        )
+        fill(lists.indices, order, seen, n_items, allowed)
     return lists
 
 

@@ -24,7 +24,9 @@ class OrderScorer(Scorer):
         self.item_scores, self.order = item_scores, best_first(item_scores, self.tensor.by_popularity)
 
     def top(self, profiles: Profiles, n: int, allowed: np.ndarray) -> Ranking:
-        items = filled(Ranking.empty(len(profiles), n), self.order, profiles.seen, allowed).indices
+        items = filled(
+            Ranking.empty(len(profiles), n), self.order, profiles.seen, allowed, len(self.item_scores)
+        ).indices
         return Ranking(items, np.where(items >= 0, self.item_scores[items], np.nan))
 
     def scores(self, profiles: Profiles) -> Iterator[np.ndarray]:

@@ -39,7 +39,11 @@ def allowed_items(tensor: Tensor, filters: Filters, reporter: Reporter) -> np.nd
             lists = _lists(Matcher(tensor, every_case=kind == "deny"), kind, given, column)
             for found in lists:
                 _tell(found, reporter)
-            allowed &= _marked(np.concatenate([found.items for found in lists]), len(allowed)) == (kind == "allow")
+            items = np.concatenate([found.items for found in lists])
+            if kind == "allow":
+                allowed &= _marked(items, len(allowed))
+            else:
+                allowed[items] = False
     for tag in naming.require(tensor, "tag", listed(given.get("with_tag"))):
         allowed &= _marked(tensor.transposes.tag_items.select(np.array([tag])).indices, len(allowed))
     return allowed

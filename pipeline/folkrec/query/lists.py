@@ -118,7 +118,7 @@ class Lists:
         from folkrec.methods.lists import filled
 
         empty = Ranking.empty(len(profiles), min(self.n, self.tensor.sizes.items))
-        return filled(empty, newcomers.order(self.tensor), profiles.seen, self._open)
+        return filled(empty, newcomers.order(self.tensor), profiles.seen, self._open, self.tensor.sizes.items)
 
     @property
     def _open(self) -> np.ndarray:

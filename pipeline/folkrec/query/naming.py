@@ -57,7 +57,7 @@ def find(tensor: Tensor, axis: str, values: Sequence[Any]) -> np.ndarray:
     """The index of each id or name, or -1. Text that fits several raises `InputError`."""
     texts = [ID_FORM.of(as_text(value)) for value in values]
     found = by_id(tensor, axis, texts)
-    if axis == "user":
+    if axis == "user" or not texts or (tensor.name_array(axis) is None and found.min() >= 0):
         return found
     named = by_name(tensor, axis, texts)
     unknown = [k for k in np.flatnonzero(found < 0).tolist() if not named[k]]
@@ -79,8 +79,8 @@ def by_id(tensor: Tensor, axis: str, texts: Sequence[str]) -> np.ndarray:
     """The index of each id, or -1. ``id:`` in front says that no name is meant."""
     form = id_form(axis, tensor.record.settings)
     found = tensor.locate(axis, map(form.of, texts))
-    marked = [k for k in np.flatnonzero(found < 0).tolist() if texts[k].startswith("id:")]
-    found[marked] = tensor.locate(axis, (form.of(texts[k].removeprefix("id:")) for k in marked))
+    if marked := [k for k, text in enumerate(texts) if text.startswith("id:") and found[k] < 0]:
+        found[marked] = tensor.locate(axis, (form.of(texts[k].removeprefix("id:")) for k in marked))
     return found
 
 

@@ -1,21 +1,23 @@
 """Items similar to an item, and tags to suggest. Both work from the tensor alone, whatever method was run."""
 
+from collections.abc import Callable
 from typing import Any, Unpack
 
 import numpy as np
 
 from folkrec.core.arguments import list_length
-from folkrec.core.csr import Csr, power
+from folkrec.core.indexing import falling_order, places_in, union
 from folkrec.core.profiles import Profiles
 from folkrec.core.ranking import Ranking
-from folkrec.query import naming
+from folkrec.query import likeness, naming
 from folkrec.query.filters import Filters, allowed_items
 from folkrec.query.handles import Source, view_of
+from folkrec.query.likeness import Vector
 from folkrec.query.recommending import Row, ranked_rows
 from folkrec.runtime.progress import Reporter
 from folkrec.tensor.stored import Tensor
 
-_SHRINKAGE_POSTS = 3  # a likeness that rests on this few posts counts half
+_COMPARED_ENTRIES = 4 * likeness.ENTRIES  # of the tags of a user's items. Beyond so many, a sample of the items counts.
 
 
 def similar(store: Source, item: Any, *, n: int = 10, quiet: bool = False, **filters: Unpack[Filters]) -> list[Row]:
@@ -25,20 +27,11 @@ def similar(store: Source, item: Any, *, n: int = 10, quiet: bool = False, **fil
     """
     view = view_of(store)
     tensor = view.tensor
-    index, posts = naming.require(tensor, "item", [item]), tensor.counts("item_posts")
-    together = np.bincount(
-        tensor.posts.select(tensor.transposes.item_users.select(index).indices).indices, minlength=len(posts)
-    )
-    own = _tag_vectors(tensor, index)
-    carriers = tensor.transposes.tag_items.select(own.indices)
-    products = np.log1p(carriers.values) * np.repeat(own.values * _idf(tensor)[own.indices], carriers.lengths())
-    by_tags = np.bincount(carriers.indices, products, len(posts)) * power(_tag_norms(tensor), -1)
-    scores = (together / np.sqrt(posts * float(posts[index[0]])) + by_tags) / 2 * posts / (posts + _SHRINKAGE_POSTS)
-
+    (index,), n = naming.require(tensor, "item", [item]), list_length(n)
     allowed = view.with_blocks(allowed_items(tensor, filters, Reporter(quiet=quiet)))
-    order = tensor.by_popularity
-    order = order[(order != index[0]) & (allowed[order] if len(allowed) else True)]
-    return ranked_rows(tensor, "item", _best(order, scores[order], list_length(n)))
+    scores = likeness.alike(tensor, index, n, allowed)
+    is_open = (lambda items: allowed[items] & (items != index)) if len(allowed) else (lambda items: items != index)
+    return ranked_rows(tensor, "item", _best(scores, tensor.by_popularity, tensor.precedence, is_open, n))
 
 
 def suggest_tags(store: Source, user: Any = None, item: Any = None, *, n: int = 5, unknown: str = "error") -> list[Row]:
@@ -52,49 +45,49 @@ def suggest_tags(store: Source, user: Any = None, item: Any = None, *, n: int = 
     if user is not None:
         profile = view.users([user], required=naming.is_strict(unknown)).profile(tensor, 0)
     scores = tag_scores(tensor, profile, items[items >= 0])
-    order = np.argsort(-tensor.transposes.tag_users.lengths(), kind="stable")
-    order = order[~np.isin(order, profile.tags[np.isin(profile.per_assignment(profile.posts.indices), items)])]
-    return ranked_rows(tensor, "tag", _best(order, scores[order], list_length(n)))
+    given = profile.tags[np.isin(profile.per_assignment(profile.posts.indices), items)]
 
+    def is_open(tags: np.ndarray) -> np.ndarray:
+        return ~np.isin(tags, given)
 
-def tag_scores(tensor: Tensor, profile: Profiles, items: np.ndarray) -> np.ndarray:
-    """Mixes the item's tags, the tags that the user gave to items like it, and the agreement of the two."""
-
-    def shares(tags: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return np.bincount(tags, weights, tensor.sizes.tags) / max(weights.sum(), 1e-30)
-
-    counts, vector = tensor.transposes.item_tags.select(items), _tag_vectors(tensor, items)
-    dense = np.bincount(vector.indices, vector.values, tensor.sizes.tags)
-    posted = _tag_vectors(tensor, profile.posts.indices)
-    likeness = posted.with_values(posted.values * dense[posted.indices]).sums()
-    by_item = shares(counts.indices, counts.values)
-    by_user = shares(profile.tags, profile.per_assignment(likeness**4 + 1e-3))
-    return 0.25 * by_item + 0.35 * by_user + 0.4 * np.sqrt(by_item * by_user)
-
-
-def _best(order: np.ndarray, scores: np.ndarray, n: int) -> Ranking:
-    """The best scored, and after them the first of `order` as the fallback."""
-    scored = np.flatnonzero(scores > 0)
-    chosen = np.r_[scored[np.argsort(-scores[scored], kind="stable")[:n]], np.flatnonzero(scores <= 0)[:n]][:n]
-    return Ranking(order[chosen][None], np.where(scores > 0, scores, np.nan)[chosen][None])
-
-
-def _idf(tensor: Tensor) -> np.ndarray:
-    """ln(1 + items / items of the tag)."""
-    return tensor.snapshot.held(
-        "idf by items", lambda: np.log1p(tensor.sizes.items / tensor.transposes.tag_items.lengths())
+    order = tensor.snapshot.held("tags by users", lambda: falling_order(tensor.transposes.tag_users.lengths()))
+    precedence = tensor.snapshot.held("precedence of tags", lambda: places_in(order))
+    return ranked_rows(
+        tensor, "tag", _best(scores.where(is_open(scores.indices)), order, precedence, is_open, list_length(n))
     )
 
 
-def _weighted(tensor: Tensor, counts: Csr) -> Csr:
-    return counts.with_values(np.log1p(counts.values) * _idf(tensor)[counts.indices])
+def tag_scores(tensor: Tensor, profile: Profiles, item: np.ndarray) -> Vector:
+    """Mixes the item's tags, the tags that the user gave to items like it, and the agreement of the two."""
+    counts = tensor.transposes.item_tags.select(item)
+    by_post = _likeness_of(tensor, profile.posts.indices, likeness.tag_vector(tensor, item)) ** 4 + 1e-3
+    uses = Vector.summed(profile.tags, profile.per_assignment(by_post))
+    tags = union(counts.indices, uses.indices)
+    by_item, by_user = (
+        own.at(tags) / max(own.values.sum(), 1e-30) for own in (Vector(counts.indices, counts.values), uses)
+    )
+    return Vector(tags, 0.25 * by_item + 0.35 * by_user + 0.4 * np.sqrt(by_item * by_user))
 
 
-def _tag_vectors(tensor: Tensor, items: np.ndarray) -> Csr:
-    return _weighted(tensor, tensor.transposes.item_tags.select(items)).unit()
+def _likeness_of(tensor: Tensor, items: np.ndarray, tags: Vector) -> np.ndarray:
+    """The cosine of each item's tags with these, or zero for one that is not in the sample."""
+    found, item_tags = np.zeros(len(items)), tensor.transposes.item_tags
+    if len(items) and len(tags.indices):
+        lengths = item_tags.indptr.gather(items + 1) - item_tags.indptr.gather(items)
+        sample = slice(None, None, int(lengths.sum()) // _COMPARED_ENTRIES + 1)
+        found[sample] = likeness.tag_cosines(tensor, items[sample], tags)
+    return found
 
 
-def _tag_norms(tensor: Tensor) -> np.ndarray:
-    item_tags = tensor.transposes.item_tags
-    tiles = (_weighted(tensor, item_tags.slice(*tile)).norms() for tile in item_tags.tiles())
-    return tensor.snapshot.held("tag norms", lambda: np.concatenate(list(tiles)))
+def _best(
+    scores: Vector, order: np.ndarray, precedence: np.ndarray, is_open: Callable[[np.ndarray], np.ndarray], n: int
+) -> Ranking:
+    """The best scored, and after them the first of `order` that are open, as the fallback."""
+    scores = scores.where(scores.values > 0).best(n)
+    best = scores.where(np.lexsort((precedence[scores.indices], -scores.values))[:n])
+    others, reach = order[:0], 0
+    while len(best.indices) + len(others) < n and reach < len(order):
+        reach = 4 * max(reach, n)
+        others = np.setdiff1d(order[:reach][is_open(order[:reach])], best.indices, assume_unique=True)
+    chosen = np.r_[best.indices, others][:n]
+    return Ranking(chosen[None], np.r_[best.values, np.full(len(others), np.nan)][None, :n])

@@ -2,7 +2,7 @@
 
 import threading
 import uuid
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -11,6 +11,7 @@ import numpy as np
 
 T = TypeVar("T")
 QUERY_BYTES = 1 << 30  # the capacity outside a run, which sets its own from the memory budget
+ASKED_OFTEN = 3  # times, from which on a reader is taken to stay, and to gain by holding an array whole
 
 
 class Cache:
@@ -25,12 +26,15 @@ class Cache:
         self._kept: OrderedDict[Hashable, tuple[np.ndarray, int]] = OrderedDict()
         self._kept_bytes = 0
         self._held: dict[Hashable, Any] = {}
+        self._asked: Counter[Hashable] | None = Counter()  # none in a run, whose tasks say what they keep
         self._alive: WeakValueDictionary[Hashable, np.ndarray] = WeakValueDictionary()
         self._loading: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
         self._lock = threading.Lock()
 
     def get(self, key: Hashable, load: Callable[[], np.ndarray]) -> np.ndarray:
         """An array, kept while there is room. One that anybody still holds is never loaded a second time."""
+        if (array := self.peek(key)) is not None:
+            return array
         with self._turn(key):
             array = self._alive.get(key)
             if array is None:
@@ -44,6 +48,21 @@ class Cache:
             self._trim()
         return array
 
+    def peek(self, key: Hashable) -> np.ndarray | None:
+        """The array, if it is kept."""
+        with self._lock:
+            if (kept := self._kept.get(key)) is None:
+                return None
+            self._kept.move_to_end(key)
+        return kept[0]
+
+    def is_worth_keeping(self, key: Hashable, size: int) -> bool:
+        """Whether queries keep coming back to something, and it fits without anything having to make room."""
+        if self._asked is None:
+            return False
+        self._asked[key] += 1
+        return self._asked[key] >= ASKED_OFTEN and self._kept_bytes + size <= self.capacity_bytes
+
     def held(self, key: Hashable, load: Callable[[], T]) -> T:
         """Anything, loaded once and kept until `clear`. Cost estimates count it as resident."""
         held = self._held
@@ -55,7 +74,7 @@ class Cache:
 
     def resize(self, capacity_bytes: int) -> None:
         with self._lock:
-            self.capacity_bytes = capacity_bytes
+            self.capacity_bytes, self._asked = capacity_bytes, None
             self._trim()
 
     def clear(self) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Callable, Hashable
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,12 +11,14 @@ import numpy as np
 
 from folkrec.core.csr import Csr
 from folkrec.core.indexing import balanced, expand, offsets, run_starts, spans
+from folkrec.core.lazy import lazy
 from folkrec.store.cache import Cache
 
 TILE_ENTRIES = 1 << 20
 CHUNK_BYTES = 1 << 20
 TEXT_CHUNK_ROWS = 4096  # at most; fewer where they would pass `CHUNK_BYTES`
 CHUNKS_AT_ONCE = 16  # for whoever passes over a whole array
+_FEW_ROWS = 24  # that are quicker gathered one by one
 _ROWS_FOR_A_CHUNK = 64  # with this many rows wanted for each chunk, nearly all chunks are
 
 
@@ -70,33 +73,56 @@ class Chunked(ABC):
     def whole(self) -> np.ndarray:
         return self.derived("whole", self.read)
 
+    def kept(self) -> np.ndarray | None:
+        """The `whole` array, if it is in the cache."""
+        return self.cache.peek((self.key, "whole"))
+
     def chunk(self, number: int) -> np.ndarray:
         if len(self.borders) == 2:
             return self.whole()
+        if (kept := self.cache.peek((self.key, number))) is not None:
+            return kept
         return self.derived(number, lambda: self.read(*self.borders[number : number + 2]))
 
     def slice(self, start: int, stop: int) -> np.ndarray:
         """These rows, through the cache."""
         if not 0 <= start <= stop <= len(self):
             raise IndexError(f"rows {start} to {stop} of {len(self)}")
-        first, last = np.searchsorted(self.borders, [start, stop - 1], "right") - 1
-        parts = [
-            self.chunk(k)[max(start - self.borders[k], 0) : stop - self.borders[k]] for k in range(first, last + 1)
-        ]
+        borders = self._border_list
+        first, last = bisect_right(borders, start) - 1, bisect_right(borders, stop - 1) - 1
+        parts = [self.chunk(k)[max(start - borders[k], 0) : stop - borders[k]] for k in range(first, last + 1)]
         return np.concatenate(parts) if stop > start else np.empty((0, *self.shape[1:]), self.dtype)
 
     def gather(self, rows: np.ndarray) -> np.ndarray:
         """These rows, reading only the chunks that hold them."""
+        if 0 < len(rows) <= _FEW_ROWS:
+            return self._gather_few(rows.tolist())
+        if (whole := self.kept()) is not None and rows.min(initial=0) >= 0:
+            return whole[rows]
         if np.any(rows[1:] < rows[:-1]):
             distinct, inverse = np.unique(rows, return_inverse=True)
             return self.gather(distinct)[inverse]
         if len(rows) and not (rows[0] >= 0 and rows[-1] < len(self)):
             raise IndexError(f"rows {rows[0]} to {rows[-1]} of {len(self)}")
         result = np.empty((len(rows), *self.shape[1:]), self.dtype)
-        for number, (start, stop) in enumerate(pairwise(np.searchsorted(rows, self.borders))):
-            if stop > start:
-                self.chunk(number).take(rows[start:stop] - self.borders[number], 0, result[start:stop], "clip")
+        bounds = np.searchsorted(rows, self.borders)
+        for number in np.flatnonzero(np.diff(bounds)).tolist():
+            start, stop = bounds[number : number + 2]
+            self.chunk(number).take(rows[start:stop] - self.borders[number], 0, result[start:stop], "clip")
         return result
+
+    def _gather_few(self, rows: list[int]) -> np.ndarray:
+        if min(rows) < 0 or max(rows) >= len(self):
+            raise IndexError(f"rows {min(rows)} to {max(rows)} of {len(self)}")
+        result, borders = np.empty((len(rows), *self.shape[1:]), self.dtype), self._border_list
+        for place, row in enumerate(rows):
+            number = bisect_right(borders, row) - 1
+            result[place] = self.chunk(number)[row - borders[number]]
+        return result
+
+    @lazy
+    def _border_list(self) -> list[int]:
+        return self.borders.tolist()
 
 
 class Ones(Chunked):
@@ -169,14 +195,27 @@ class Matrix(NamedTuple):
 
     def select(self, rows: np.ndarray) -> Csr:
         """These rows, numbered from zero."""
+        if whole := self._in_memory():
+            return whole.select(rows)
         lengths, entries = entries_of(self.indptr, rows)
         return Csr(offsets(lengths), self.indices.gather(entries), self.values.gather(entries))
+
+    def _in_memory(self) -> Csr | None:
+        """All of it, if it is in the cache or has now earned its place there."""
+        indptr, indices, values = (part.kept() for part in self)
+        if indptr is not None and indices is not None and values is not None:
+            return Csr(indptr, indices, values)
+        if self.indices.cache.is_worth_keeping(self.values.key, sum(part.nbytes for part in self)):
+            return Csr(*(part.whole() for part in self))
+        return None
 
     def covering(self, rows: np.ndarray) -> Csr:
         """The matrix under its own row numbers, with at least `rows` filled. Negative rows are ignored.
 
         It is the whole matrix when that takes a small share of the cache and most chunks are wanted anyway.
         """
+        if whole := self._in_memory():
+            return whole
         size = self.indptr.nbytes + self.indices.nbytes + self.values.nbytes
         fits = size <= self.indices.cache.capacity_bytes // 3
         if fits and len(rows) >= _ROWS_FOR_A_CHUNK * (len(self.indices.borders) - 2):

@@ -51,7 +51,11 @@ class Snapshot:
         return self.stages[stage]
 
     def holds(self, path: str) -> bool:
-        return any(path in record.arrays for record in self.stages.values())
+        return path in self._paths
+
+    @lazy
+    def _paths(self) -> set[str]:
+        return {path for record in self.stages.values() for path in record.arrays}
 
     def array(self, path: str) -> Array:
         """An array of a complete stage."""

@@ -37,6 +37,7 @@ class Ids:
 
     def __init__(self, snapshot: Snapshot, group: str = "") -> None:
         self.snapshot, self.group = snapshot, group
+        self._first_ids: dict[str, dict[int, str]] = {}  # of the chunks that have been read, by axis
 
     def id_array(self, axis: str) -> Array:
         return self.snapshot.array(f"{self.group}ids/{axis}")
@@ -72,11 +73,15 @@ class Ids:
         """The index of each id, or -1. Ids are sorted, so each costs a few chunks."""
         array, ids = self.id_array(axis), list(ids)
         found = np.full(len(ids), -1, np.int32)
-        chunk = np.empty(0, object)
+        chunk, first_ids = np.empty(0, object), self._first_ids.setdefault(axis, {})
+
+        def first_id(number: int) -> str:
+            return first_ids.get(number) or first_ids.setdefault(number, array.chunk(number)[0])
+
         for place in sorted(range(len(ids)), key=ids.__getitem__):
             wanted = ids[place]
             if not len(chunk) or wanted > chunk[-1]:
-                number = bisect_right(range(array.n_chunks), wanted, key=lambda k: array.chunk(k)[0]) - 1
+                number = bisect_right(range(array.n_chunks), wanted, key=first_id) - 1
                 if number < 0:
                     continue
                 chunk = array.chunk(number)

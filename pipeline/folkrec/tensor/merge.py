@@ -39,7 +39,7 @@ class Sorted(NamedTuple):
 
 class _Removal(NamedTuple):
     keys: Bulk  # of pairs, sorted
-    times: Bulk  # the latest at which each was removed. A row that is known to be later stays.
+    times: Bulk  # the latest at which each was removed
 
 
 class _Renumbering(NamedTuple):
@@ -47,6 +47,7 @@ class _Renumbering(NamedTuple):
     lookups: Mapping[str, Lookup]
     removals: Sequence[_Removal] = ()
     forgotten: Chunked | None = None  # a mask of users
+    may_be_later: bool = False  # than the removals. A row whose time shows that it is, stays.
 
     def rows(self) -> Rows:
         """Both numberings are in sorted order, so the run stays sorted."""
@@ -57,7 +58,7 @@ class _Renumbering(NamedTuple):
         )
         rows = Rows(user, item, tag, rows.extras)
         for removal in self.removals:
-            rows = _without(removal, rows)
+            rows = _without(removal, rows, self.may_be_later)
         return rows if self.forgotten is None else rows.take(~self.forgotten.whole()[rows.user])
 
 
@@ -75,7 +76,13 @@ def merge(job: Job, inputs: Sequence[Sorted], forgotten: Forgotten) -> Draft:
     if forgotten.digests:
         mask = Joined(job.map("forget", partial(_are_forgotten, forgotten, ids["user"]), ids["user"].spans()))
     runs = [
-        _Renumbering(source, lookup, [removals[by] for by in REMOVED_BY.get(own.kind, ()) if by in removals], mask)
+        _Renumbering(
+            source,
+            lookup,
+            [removals[by] for by in REMOVED_BY.get(own.kind, ()) if by in removals],
+            mask,
+            may_be_later=own.kind != Kind.EARLIER,
+        )
         for own, lookup in placed
         if own.kind not in REMOVALS
         for source in own.sources
@@ -108,13 +115,13 @@ def _removal(parts: Sequence[_Renumbering]) -> _Removal:
     return _Removal(Bulk(keys[starts]), Bulk(np.maximum.reduceat(times, starts) if len(keys) else times))
 
 
-def _without(removal: _Removal, rows: Rows) -> Rows:
+def _without(removal: _Removal, rows: Rows, may_be_later: bool) -> Rows:
     removed, keys = removal.keys.whole(), rows.post_keys()
     if not len(removed):
         return rows
     places = np.minimum(np.searchsorted(removed, keys), len(removed) - 1)
     gone = removed[places] == keys
-    if "time" in rows.extras:
+    if may_be_later and "time" in rows.extras:
         times = rows.extras["time"]
         gone &= (times == NO_TIME) | (times <= removal.times.whole()[places])
     return rows.take(~gone) if gone.any() else rows

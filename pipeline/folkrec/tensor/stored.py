@@ -100,6 +100,8 @@ class Tensor(Ids):
         )
 
     def profiles(self, users: np.ndarray) -> Profiles:
+        if len(users) == 1:
+            return self.block((int(users[0]), int(users[0]) + 1))
         array = self.snapshot.array
         lengths, posts = entries_of(self.posts.indptr, users)
         _, assignments = entries_of(array("tensor/indptr"), users)

@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from folkrec.core import scratch
 from folkrec.kernels.blend import dots_at, tag_sums_at
 from folkrec.methods.blend.graph import Graph
 from folkrec.methods.blend.sources import Found, Walk
@@ -60,10 +61,10 @@ def measured(measures: Sequence[Measure], walker: Walker, found: Found) -> dict[
 def _tag_sums(by_tags: Mapping[str, Sequence[TagSum]], walker: Walker, items: np.ndarray) -> dict[Measure, np.ndarray]:
     """Sums over the same tags share one pass."""
     graph, values = walker.graph, {}
-    item_tags = graph.item_tags.covering(items.ravel())
+    item_tags, places = graph.item_tags.covering(items.ravel()), scratch.zeros(graph.tag_items.n_rows, np.uint32)
     for tags, sums in by_tags.items():
         weights, rooted = np.stack([own.weights(walker) for own in sums]), np.array([own.rooted for own in sums])
-        lanes = tag_sums_at(getattr(walker, tags), weights, rooted, item_tags, graph.tag_items.n_rows, items)
+        lanes = tag_sums_at(getattr(walker, tags), weights, rooted, item_tags, places, items)
         for own, lane in zip(sums, lanes, strict=True):
             values[own] = lane * graph.item_traits.column(own.item_scale)[items] if own.item_scale else lane
     return cast(dict[Measure, np.ndarray], values)

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from pydantic import Field
 
+from folkrec.core.indexing import spans
 from folkrec.core.profiles import Profiles
 from folkrec.core.settings import Section
 from folkrec.core.sizes import Sizes
@@ -21,6 +22,8 @@ from folkrec.runtime.budget import Cost
 from folkrec.runtime.stage import Facts, Job, Stage
 from folkrec.store.snapshot import Snapshot
 from folkrec.tensor.stored import Tensor
+
+_EXPLAINED_AT_ONCE = 16  # items, whose tags then bound the arrays of their reasons
 
 
 class BlendSettings(Section):
@@ -56,8 +59,11 @@ class Blend(Method[BlendSettings, BlendScorer]):
         walker = scorer.walker(profile)
         parts = scorer.ranker.contributions(described(walker, items[None]))
         return [
-            _reasons(walker, item, {name: float(part[0, place]) for name, part in parts.items()})
-            for place, item in enumerate(items.tolist())
+            reasons
+            for span in spans(len(items), _EXPLAINED_AT_ONCE)
+            for reasons in _reasons(
+                walker, items[slice(*span)], {name: own[0, slice(*span)] for name, own in parts.items()}
+            )
         ]
 
     def _store_graph(self, job: Job) -> Facts:
@@ -66,14 +72,18 @@ class Blend(Method[BlendSettings, BlendScorer]):
         return {}
 
 
-def _reasons(walker: Walker, item: int, parts: Mapping[str, float]) -> list[Reason]:
-    found = [
-        Reason(signal.name, parts[signal.name], *signal.reasons(signal.value, walker.view(recent=signal.recent), item))
-        for signal in SIGNALS
-        if parts.get(signal.name)
-    ]
-    by_traits: dict[str, float] = {}
+def _reasons(walker: Walker, items: np.ndarray, parts: Mapping[str, np.ndarray]) -> list[list[Reason]]:
+    found: list[list[Reason]] = [[] for _ in items]
+    for signal in (own for own in SIGNALS if own.name in parts and parts[own.name].any()):
+        causes = signal.reasons(signal.value, walker.view(recent=signal.recent), items)
+        for place, part in enumerate(parts[signal.name].tolist()):
+            if part:
+                found[place].append(Reason(signal.name, part, *causes.of(place)))
+    by_traits: dict[str, np.ndarray] = {}
     for group in dict.fromkeys(trait.group for trait in TRAITS if trait.group in parts):
         name = EXPLAINED_AS.get(group, group)
-        by_traits[name] = by_traits.get(name, 0) + parts[group]
-    return found + [Reason(name, part) for name, part in by_traits.items()]
+        by_traits[name] = by_traits.get(name, 0) + parts[group].astype(float)
+    return [
+        [*own, *(Reason(name, float(part[place])) for name, part in by_traits.items())]
+        for place, own in enumerate(found)
+    ]

@@ -26,7 +26,9 @@ class BlendScorer(Scorer):
     def top(self, profiles: Profiles, n: int, allowed: np.ndarray) -> Ranking:
         lists = Ranking.empty(len(profiles), n)
         for rows in np.array_split(np.arange(len(profiles)), -(-len(profiles) // USERS_AT_ONCE)):
-            found = candidates(self.walker(profiles.select(rows)), n, allowed)
+            found = candidates(
+                self.walker(profiles.select(rows) if len(rows) < len(profiles) else profiles), n, allowed
+            )
             scores = np.sum(list(self.ranker.contributions(found).values()), axis=0, dtype=float)
             lists.put(rows, top_of(found.items, scores, n, self.tensor.precedence))
         return lists

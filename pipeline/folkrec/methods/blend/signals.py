@@ -29,7 +29,7 @@ class Curve(NamedTuple, Generic[T]):
 class Signal:
     name: str
     value: Measure
-    reasons: Callable[[Any, Walker, int], Causes]  # given the signal's own measure, one user and an item
+    reasons: Callable[[Any, Walker, np.ndarray], Causes]  # given the signal's own measure, one user and some items
     prior: Curve[float]  # round figures of what validation data favours
     timed: bool = False  # it needs times
     recent: bool = False  # it goes by the user's latest posts alone

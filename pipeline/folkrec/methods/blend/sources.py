@@ -49,7 +49,7 @@ def _spectral_best(walker: Walker, quota: int, allowed: np.ndarray) -> np.ndarra
 
 def _most_trending(half_life: float, walker: Walker, quota: int, allowed: np.ndarray) -> np.ndarray:
     profiles, order = walker.profiles, walker.graph.by_trend(half_life)
-    return filled(Ranking.empty(len(profiles), quota), order, profiles.seen, allowed).indices
+    return filled(Ranking.empty(len(profiles), quota), order, profiles.seen, allowed, len(walker.precedence)).indices
 
 
 def _own_leads(walker: Walker) -> Csr:

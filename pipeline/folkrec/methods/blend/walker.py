@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from folkrec.core import scratch
 from folkrec.core.columns import Columns, side_by_side
 from folkrec.core.csr import Csr
 from folkrec.core.indexing import pair_keys
@@ -89,7 +90,7 @@ class Walker:
         item_tags, n_tags = self.graph.item_tags.covering(self.posts.indices), self.graph.tag_items.n_rows
         room = int(item_tags.lengths_of(self.posts.indices).sum())
         result = Csr.with_room(self.posts.n_rows, min(room, self.posts.n_rows * n_tags) + 1)
-        count_carriers(self.posts, item_tags, n_tags, result)
+        count_carriers(self.posts, item_tags, scratch.zeros(n_tags, np.float32), result)
         return result.trimmed()
 
     @lazy

@@ -1,0 +1,1 @@
+"""`serve`: a store or a site over HTTP."""
