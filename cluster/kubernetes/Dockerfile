@@ -4,7 +4,7 @@ RUN pip install --no-cache-dir uv
 WORKDIR /opt/folkrec
 COPY pyproject.toml uv.lock README.md LICENSE ./
 COPY pipeline pipeline
-RUN uv sync --locked --no-dev --no-editable --no-cache --compile-bytecode && useradd --create-home --uid 1000 folkrec
+RUN uv sync --locked --no-dev --extra serve --no-editable --no-cache --compile-bytecode && useradd --create-home --uid 1000 folkrec
 ENV PATH=/opt/folkrec/.venv/bin:$PATH
 USER 1000
 WORKDIR /home/folkrec

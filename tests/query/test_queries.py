@@ -110,6 +110,16 @@ def test_similar_items_equal_dense_numpy_and_respect_filters(tmp_path, small_blo
     assert len(others) == 10 and set(others).isdisjoint([*items(found), dense.items[3]])
 
 
+def test_similar_items_from_a_sample_are_nearly_the_exact_ones(store, monkeypatch):
+    asked = items(store.recommend("nobody", unknown="fallback"))
+    exact = [store.similar(item) for item in asked]
+    monkeypatch.setattr("folkrec.query.likeness.ENTRIES", 500)
+    sampled = [store.similar(item) for item in asked]
+    pairs = [({row["item"]: row["score"] for row in rows} for rows in own) for own in zip(exact, sampled, strict=True)]
+    both = [(score, found[item]) for scores, found in pairs for item, score in scores.items() if item in found]
+    assert len(both) >= 90 and all(found == pytest.approx(score, 1e-5) for score, found in both)
+
+
 def test_filters_apply_to_exports(store, generated, tmp_path):
     carriers = {line.split(",")[1] for line in generated.read_text().splitlines() if line.endswith(",jazz")}
     (tmp_path / "deny.txt").write_text("\ufeffjazz-guide\r\n\r\n jazz-notes \r\n")

@@ -1,5 +1,6 @@
 """The files in workflows/ and cluster/, as far as they run without a batch system or Kubernetes."""
 
+import configparser
 import os
 import socket
 import subprocess
@@ -12,6 +13,7 @@ import jsonschema
 import pyarrow.parquet as pq
 import pytest
 import yaml
+from folkrec.cli.parser import build_parser
 from support import ROOT, needs_linux, started
 
 NIGHTLY = ROOT / "workflows/nightly.sh"
@@ -78,3 +80,15 @@ def test_the_kubernetes_job_fits_the_operators_schema():
     text = (ROOT / "cluster/kubernetes/job.yaml").read_text()
     validator.validate(yaml.safe_load(text)["spec"])
     assert not validator.is_valid(yaml.safe_load(text.replace("volumeMounts", "volumeMount"))["spec"])
+
+
+def test_the_service_files_give_commands_that_parse():
+    deployment = next(yaml.safe_load_all((ROOT / "cluster/kubernetes/serve.yaml").read_text()))
+    (container,) = deployment["spec"]["template"]["spec"]["containers"]
+    served = build_parser().parse_args(container["args"][1:])
+    assert served.port == container["ports"][0]["containerPort"] and container["env"][0]["name"] == "FOLKREC_TOKEN"
+    unit = configparser.ConfigParser()
+    unit.read(ROOT / "cluster/folkrec.service")
+    assert (
+        build_parser().parse_args(unit["Service"]["ExecStart"].split()[1:]).store == unit["Service"]["ReadWritePaths"]
+    )

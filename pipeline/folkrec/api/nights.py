@@ -38,7 +38,7 @@ from folkrec.tensor.stored import Tensor
 
 MOST_LOST = 0.25  # of each of the `_GUARDED`, before a night is refused
 _GUARDED = ("users", "posts", "assignments", "personal_lists")
-_SPARE_ITEMS = 10  # stored beyond each list's end, to move up for those that are blocked
+
 _EXPORTED_AT = "exported.json"
 
 
@@ -62,7 +62,7 @@ def make_night(site: Site, order: Order, fence: Fence) -> dict[str, Any]:
         site.save(current := replace(current, follows=site.previous(current)), fence)
     night, request = _begun(site, order, current, fence)
     with request.pipeline(site.path(night.name, STORE)) as pipeline:
-        stages = running.build(request, pipeline, request.bad_rows(), _SPARE_ITEMS)
+        stages = running.build(request, pipeline, request.bad_rows())
         removed = [read_columns(own.reader) for own in request.dataset.inputs if own.kind == Kind.REMOVE]
     _save_names(night, request, fence)
     store, reporter = site.path(night.name, STORE), request.reporter

@@ -70,9 +70,9 @@ def run(
     }
 
 
-def build(request: Request, pipeline: Pipeline, bad_rows: Output | None, spare: int = 0) -> dict[str, Any]:
-    """Bring the store up to the request, with lists that are `spare` items longer. Returns each stage's timing."""
-    stages = pipeline.update(_stages(request, request.dataset.stage(pipeline, bad_rows), pipeline, spare))
+def build(request: Request, pipeline: Pipeline, bad_rows: Output | None) -> dict[str, Any]:
+    """Bring the store up to the request. Returns each stage's timing."""
+    stages = pipeline.update(_stages(request, request.dataset.stage(pipeline, bad_rows), pipeline))
     names = [method.name for method in request.methods]
     lengths = pipeline.snapshot.manifest.request.get("n", {}) | dict.fromkeys(names, request.n)
     pipeline.remember({"method": names[0], "n": lengths})
@@ -137,10 +137,10 @@ def _ingested_sizes(tensor: Stage, pipeline: Pipeline) -> Sizes:
         return Tensor.of(pipeline.snapshot).sizes
 
 
-def _stages(request: Request, tensor: Stage, pipeline: Pipeline, spare: int = 0) -> list[Stage]:
+def _stages(request: Request, tensor: Stage, pipeline: Pipeline) -> list[Stage]:
     orders, snapshot, wanted = transposes.stage(tensor), pipeline.snapshot, []
     for method in (kind(request.settings) for kind in request.methods):
-        n = max(min(request.n + spare, method.pool() or request.n + spare), request.n)  # which takes no wider pool
+        n = method.with_spare(request.n) if request.site else request.n
         wanted.append(lists.stage(method, tensor, orders, n, snapshot))
     fallback = [newcomers.stage(tensor)] if request.dataset.has("time") else []
     return [*request.name_stages(tensor, pipeline), *fallback, *wanted]

@@ -64,7 +64,9 @@ class _Marker:
         returning = are_returning(tensor, users)
         for rows, order in ((returning, tensor.by_popularity), (~returning, newcomers.order(tensor))):
             own = Ranking(lists[rows], np.empty(0))
-            n_items = max(len(order), int(own.indices.max(initial=0)) + 1)  # another tool may list items that training lacks
+            n_items = max(
+                len(order), int(own.indices.max(initial=0)) + 1
+            )  # another tool may list items that training lacks
             lists[rows] = filled(own, order, seen.select(np.flatnonzero(rows)), EVERYTHING, n_items).indices
 
         item_users = tensor.transposes.item_users.covering(lists[lists < sizes.items])

@@ -20,6 +20,7 @@ from folkrec.store.snapshot import Snapshot
 from folkrec.store.specs import Specs
 from folkrec.tensor.stored import Tensor
 
+_SPARE_ITEMS = 10
 S = TypeVar("S", bound=Section)
 L = TypeVar("L", bound="Scorer")
 
@@ -106,6 +107,10 @@ class Method(ABC, Generic[S, L]):
     def pool(self) -> int | None:
         """How many candidates the method ranks, unless a longer list is asked for. None if it ranks all items."""
         return None
+
+    def with_spare(self, n: int) -> int:
+        """A length that leaves items to move up for blocked ones, and takes no wider pool than `n` does."""
+        return max(min(n + _SPARE_ITEMS, self.pool() or n + _SPARE_ITEMS), n)
 
     @abstractmethod
     def cost(self, sizes: Sizes) -> Cost:

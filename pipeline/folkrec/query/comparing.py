@@ -17,6 +17,7 @@ from folkrec.tensor.stored import Tensor
 
 _ROWS_AT_ONCE = 1 << 18
 _SAMPLED_USERS = 20_000
+_CACHE_BYTES = 64 << 20  # of each side, whose arrays are read in order
 _MOVERS = 10
 _MOST_LISTED = 50_000  # of each side's items, among which movers are sought
 
@@ -67,6 +68,8 @@ def compare(old: Source, new: Source | None = None, *, method: str | None = None
     if new is None:
         old, new = _last_nights(old)  # type: ignore[arg-type]
     views = unshared_view(old), unshared_view(new)
+    for view in views:
+        view.snapshot.cache.resize(_CACHE_BYTES)
     try:
         after = _Side.of(views[1], method, None)
         has_method = method or after.lists.name in stored_methods(views[0].snapshot)

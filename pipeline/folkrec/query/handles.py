@@ -9,8 +9,8 @@ from folkrec.core.arguments import PathLike
 from folkrec.query.views import Overlay, View
 from folkrec.site.folder import STORE, Site
 from folkrec.store import commits
-from folkrec.store.cache import Cache
-from folkrec.store.objects import Objects, resolve
+from folkrec.store.cache import QUERY_BYTES, Cache
+from folkrec.store.objects import Objects, is_remote, resolve
 from folkrec.store.snapshot import Snapshot
 
 _RECENT_PATHS = 2  # whose snapshots stay warm for callers who pass a path each time
@@ -33,16 +33,18 @@ class Opened(NamedTuple):
 class Handle:
     """It follows a link that is switched to another store, too."""
 
-    def __init__(self, store: PathLike) -> None:
-        self.location = os.fspath(store)
+    def __init__(self, store: PathLike, cache_bytes: int = QUERY_BYTES) -> None:
+        self.location, self.cache_bytes = os.fspath(store), cache_bytes
         self.site = Site.at(store)
-        self._opened = Opened.of(Snapshot.open(self._store()))
+        self._opened = Opened.of(Snapshot.open(self._store(), Cache(cache_bytes)))
 
     def __fspath__(self) -> str:
         return self.location
 
     def _store(self) -> str:
-        return self.site.path(self.site.current() or "current", STORE) if self.site else resolve(self.location)
+        if self.site is None and is_remote(self.location):  # which spares a request
+            return resolve(self.location)
+        return store_of(self.location)
 
     def snapshot(self) -> Snapshot:
         """The same object, with all that it has loaded, until the store has another commit."""
@@ -64,7 +66,7 @@ class Handle:
         manifest = commits.latest(objects)
         if (objects, manifest.checksum) == (old.objects, old.manifest.checksum):
             return None
-        return Opened.of(Snapshot(objects, manifest, Cache()))
+        return Opened.of(Snapshot(objects, manifest, Cache(self.cache_bytes)))
 
     def __del__(self) -> None:
         if hasattr(self, "_opened"):  # what a cache holds refers back to it, and would wait for the collector
@@ -84,8 +86,13 @@ def unshared_view(store: Source) -> View:
     """With a cache of its own, and read afresh."""
     if isinstance(store, View):
         return store
-    site = Site.at(store)
-    return Opened.of(Snapshot.open(site.path(site.current() or "", STORE) if site else store)).view()
+    return Opened.of(Snapshot.open(store_of(store))).view()
+
+
+def store_of(location: PathLike) -> str:
+    """A site's current store, or a store itself; resolved."""
+    site = Site(location)
+    return site.path(night, STORE) if (night := site.current()) else site.location
 
 
 _recent = lru_cache(maxsize=_RECENT_PATHS)(Handle)

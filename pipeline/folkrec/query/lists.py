@@ -1,6 +1,8 @@
 """One method's lists in a snapshot: read where they are stored, and computed where they are not."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -43,7 +45,8 @@ class Lists:
     @classmethod
     def of(cls, view: View, name: str | None, n: int | None, allowed: np.ndarray, reporter: Reporter) -> "Lists":
         """By default, the method and length of the latest run."""
-        snapshot, started = view.snapshot, started_methods(view.snapshot)
+        snapshot = view.snapshot
+        started = snapshot.held("started methods", partial(started_methods, snapshot))
         name = name or next(iter(started), None)
         if name is None or name not in started:
             held = stored_methods(snapshot)
@@ -93,24 +96,28 @@ class Lists:
         if not self.is_stored:
             return self.for_profiles(self.tensor.profiles(users))
         stored = Ranking(*(array.gather(users) for array in self.arrays()))
-        listed = Ranking(stored.indices[:, : self.n], stored.scores[:, : self.n])
-        if self.unblocked is None or self.unblocked[listed.indices].all():
-            return listed
-        return self._without_blocked(users, stored, self.unblocked)
-
-    def _without_blocked(self, users: np.ndarray, stored: Ranking, unblocked: np.ndarray) -> Ranking:
-        """A site stores longer lists than it shows, so that few need computing again."""
-        stays = unblocked[stored.indices] | (stored.indices < 0)
-        rows, places = np.arange(len(users))[:, None], np.argsort(~stays, axis=1, kind="stable")[:, : self.n]
-        found = Ranking(stored.indices[rows, places], stored.scores[rows, places])
-        if len(short := np.flatnonzero(~stays[rows, places][:, -1])):
-            found.put(short, self.for_profiles(self.tensor.profiles(users[short])))
-        return found
+        return self._cut(stored, lambda rows: self.tensor.profiles(users[rows]))
 
     def for_profiles(self, profiles: Profiles) -> Ranking:
+        if len(self.allowed) or self.unblocked is None:
+            return self._computed(profiles, self.n, self.allowed)
+        return self._cut(self._computed(profiles, self.method.with_spare(self.n), self.allowed), profiles.select)
+
+    def _cut(self, longer: Ranking, profiles_of: Callable[[np.ndarray], Profiles]) -> Ranking:
+        """Spare items move up for blocked ones, so that few lists need to be computed with a filter."""
+        if self.unblocked is None:
+            return Ranking(longer.indices[:, : self.n], longer.scores[:, : self.n])
+        goes = ~self.unblocked[longer.indices] & (longer.indices >= 0)
+        kept = np.arange(len(goes))[:, None], goes.argsort(axis=1, kind="stable")[:, : self.n]
+        found = Ranking(longer.indices[kept], longer.scores[kept])
+        if len(short := goes[kept][:, -1].nonzero()[0]):
+            found.put(short, self._computed(profiles_of(short), self.n, self.unblocked))
+        return found
+
+    def _computed(self, profiles: Profiles, n: int, allowed: np.ndarray) -> Ranking:
         from folkrec.methods.lists import recommend
 
-        return recommend(self.method, self.tensor.snapshot, profiles, self.n, self._open)
+        return recommend(self.method, self.tensor.snapshot, profiles, n, allowed)
 
     def fallback(self, profiles: Profiles) -> Ranking:
         """For users of whom nothing is known."""
@@ -118,11 +125,8 @@ class Lists:
         from folkrec.methods.lists import filled
 
         empty = Ranking.empty(len(profiles), min(self.n, self.tensor.sizes.items))
-        return filled(empty, newcomers.order(self.tensor), profiles.seen, self._open, self.tensor.sizes.items)
-
-    @property
-    def _open(self) -> np.ndarray:
-        return self.allowed if len(self.allowed) or self.unblocked is None else self.unblocked
+        allowed = self.allowed if len(self.allowed) or self.unblocked is None else self.unblocked
+        return filled(empty, newcomers.order(self.tensor), profiles.seen, allowed, self.tensor.sizes.items)
 
     def _checked_method(self) -> "Method":
         from folkrec.methods.lists import as_stored

@@ -11,6 +11,7 @@ from folkrec.query import inspecting, related
 from folkrec.query.handles import Handle
 from folkrec.query.lists import Lists, stored_methods
 from folkrec.query.recommending import Row, recommend
+from folkrec.runtime.budget import budget_of, default_budget
 from folkrec.runtime.progress import Reporter
 from folkrec.store.arrays import Array
 from folkrec.tensor.stored import Tensor
@@ -126,9 +127,9 @@ class Results(Handle):
         return export(self, file, **options)
 
 
-def open(store: PathLike) -> Results:
-    """Open a store for reading."""
-    return Results(store)
+def open(store: PathLike, *, memory: str | int | None = None) -> Results:
+    """Open a store or a site for reading. It keeps what it has read, up to `memory` or a quarter of the machine's."""
+    return Results(store, default_budget() // 3 if memory is None else budget_of(memory))
 
 
 def _lazy(array: Array) -> "da.Array":

@@ -8,6 +8,7 @@ import numpy as np
 
 from folkrec.core.forgetting import Forgotten
 from folkrec.core.ids import ID_FORM, as_text
+from folkrec.core.lazy import lazy
 from folkrec.core.profiles import Profiles
 from folkrec.query import naming
 from folkrec.site.journal import Change, Journal
@@ -39,7 +40,7 @@ class View:
     journal: Journal | None = None  # if it has any changes after
     position: int = 0  # this one
 
-    @property
+    @lazy
     def tensor(self) -> Tensor:
         return Tensor.of(self.snapshot)
 
@@ -120,7 +121,7 @@ class Overlay:
         if state.forgotten_at not in forgotten:
             are_erased = state.erasures_at <= self.position
             forgotten = self._forgotten = {state.forgotten_at: Forgotten() if are_erased else self.journal.forgotten()}
-        journal = self.journal if state.position > self.position else None
+        journal = self.journal if state.changes_at > self.position else None
         return View(self.snapshot, unblocked[state.blocks_at], forgotten[state.forgotten_at], journal, self.position)
 
     def _mask(self) -> np.ndarray | None:

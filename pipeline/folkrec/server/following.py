@@ -1,6 +1,7 @@
 """Keeps a warm view of the newest store. Requests go on being answered from the old one while a new one warms."""
 
 import logging
+import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,21 +17,28 @@ from folkrec.query.related import similar, suggest_tags
 from folkrec.query.views import View
 from folkrec.server.settings import ServerSettings
 from folkrec.store.cache import ASKED_OFTEN
+from folkrec.store.chunked import CHUNK_BYTES
 from folkrec.store.objects import is_remote
+from folkrec.store.snapshot import Snapshot
 
 T = TypeVar("T")
 _LOCAL_POLL_SECONDS, _REMOTE_POLL_SECONDS = 0.1, 1.0
+_LOOKED_UP = "ids/|names/|recommendations/|tensor/(tag|indptr|removed|posts/(?!time))"
 _log = logging.getLogger("uvicorn.error")
 
 
 class Follower:
     def __init__(self, settings: ServerSettings) -> None:
-        self.handle, self.cache_bytes = Handle(settings.store), settings.cache_bytes
+        self.handle = Handle(settings.store, settings.cache_bytes)
         self.is_local = not is_remote(settings.store)
         self.site = self.handle.site
         self._opened = self._warmed(self.handle.opened())
         self._remote_view = None if self.is_local else self._opened.view()
         self._switching, self._stopped = threading.Lock(), threading.Event()
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self._opened.snapshot
 
     def view(self) -> View:
         """On S3 it is that of the last poll, which spares each request a round trip."""
@@ -85,7 +93,7 @@ class Follower:
 
     def _warmed(self, opened: Opened) -> Opened:
         """Each kind of query is asked until what it reads is in memory, and its kernels are compiled."""
-        opened.snapshot.cache.capacity_bytes = self.cache_bytes
+
         view = View(opened.snapshot)
         tensor = view.tensor
         user, item = (f"id:{tensor.id_array(axis).chunk(0)[0]}" for axis in ("user", "item"))
@@ -96,4 +104,14 @@ class Follower:
                 recommend(view, user, method=method, quiet=True)
                 with suppress(InputError):  # another version of the method made it, which its queries will say
                     recommend(view, user, item=item, deny=item, why=True, method=method, quiet=True)
+        _load_lookups(opened.snapshot)
         return opened
+
+
+def _load_lookups(snapshot: Snapshot) -> None:
+    """As far as there is room for them."""
+    for record in snapshot.stages.values():
+        for array in (snapshot.array(path) for path in record.arrays if re.match(_LOOKED_UP, path)):
+            for number in range(array.n_chunks):
+                if snapshot.cache.has_room(CHUNK_BYTES * 2):
+                    array.chunk(number)

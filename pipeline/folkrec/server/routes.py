@@ -24,6 +24,7 @@ from folkrec.server.guard import Refusal
 from folkrec.server.parameters import OneItem, OnePost, OneUser, Post, Recommend, Similar, SuggestTags, parsed
 from folkrec.server.settings import MAX_BODY_BYTES, MAX_POSTS, MAX_RANK
 from folkrec.site.folder import Site
+from folkrec.store.snapshot import Snapshot
 
 _POSTS: TypeAdapter[list[Post]] = TypeAdapter(Annotated[list[Post], Field(max_length=MAX_POSTS)])
 _QUICK_METHODS = ("blend", "popular", "trending")  # whose work for one list has a bound
@@ -71,7 +72,7 @@ class _Routes:
     async def recommend(self, request: Request) -> Response:
         """A list for a known user, with any fresh posts as `item`, or for a new one."""
         asked = parsed(Recommend, request)
-        return await self._answer(partial(_list, asked), is_quick=_is_quick(asked, self.follower.view()))
+        return await self._answer(partial(_list, asked), is_quick=_is_quick(asked, self.follower.snapshot))
 
     async def similar(self, request: Request) -> Response:
         """The items most like an item."""
@@ -133,8 +134,8 @@ class _Routes:
         return self.follower.site
 
 
-def _is_quick(asked: Recommend, view: View) -> bool:
-    method = asked.method or view.snapshot.manifest.request.get("method")
+def _is_quick(asked: Recommend, snapshot: Snapshot) -> bool:
+    method = asked.method or snapshot.manifest.request.get("method")
     return method in _QUICK_METHODS and asked.offset + (asked.n or 0) <= _QUICK_RANK and not asked.with_tag
 
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.util import find_spec
 from typing import Any
-from unittest.mock import patch
 
 from folkrec.core.arguments import PathLike, listed
 from folkrec.core.errors import FolkrecError, InputError
@@ -48,15 +47,20 @@ def serve(
     hosts = [name.lower() for name in (host, *listed(allow_host))]
     settings = ServerSettings(os.fspath(store), is_private, hosts, cache_bytes)
     with temporary_folder() as folder:
-        environment = {SETTINGS: json.dumps(asdict(settings)), "PROMETHEUS_MULTIPROC_DIR": str(folder)}
+        environment = {SETTINGS: json.dumps(asdict(settings))}
+        if workers > 1:
+            environment["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
         options: dict[str, Any] = {"host": host, "port": port, "workers": workers, "factory": True, "lifespan": "on"}
         # An access log would keep users' ids, and a proxy's word for the host is not to be trusted.
         options |= {"access_log": False, "proxy_headers": False, "server_header": False, "ws": "none"}
         try:
-            with patch.dict(os.environ, environment):
-                uvicorn.run("folkrec.server.app:from_environment", log_level="warning" if quiet else "info", **options)
+            os.environ.update(environment)
+            uvicorn.run("folkrec.server.app:from_environment", log_level="warning" if quiet else "info", **options)
         except SystemExit:
             raise FolkrecError(f"The server could not start on {host}, port {port}. The cause is above.") from None
+        finally:
+            for name in environment:
+                del os.environ[name]
 
 
 def _is_loopback(host: str) -> bool:

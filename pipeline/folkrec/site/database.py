@@ -26,7 +26,7 @@ class Database:
 
     def __init__(self, location: str, prepare: Callable[[sqlite3.Connection], None]) -> None:
         self.location, self.prepare = location, prepare
-        self._own = threading.local()
+        self._own, self._is_remote = threading.local(), is_remote(location)
 
     def exists(self) -> bool:
         return stamp_of(self.location) is not None
@@ -39,7 +39,7 @@ class Database:
 
     def refresh(self) -> None:
         """On S3, reads go by the copy that this fetches."""
-        if is_remote(self.location):
+        if self._is_remote:
             stamp = stamp_of(self.location)
             if not hasattr(self._own, "connection") or stamp != self._own.stamp:
                 self._own.stamp, self._own.connection = stamp, self._copy()
@@ -47,7 +47,7 @@ class Database:
     def write(self, change: Callable[[sqlite3.Connection], T]) -> T:
         """All of the change, or none of it."""
         with self._explained():
-            if is_remote(self.location):
+            if self._is_remote:
                 return self._write_remote(change)
             self._create()
             with (connection := self._connection()):
@@ -56,12 +56,12 @@ class Database:
 
     def compact(self) -> None:
         """Leave no trace of what was deleted, even in a page's slack."""
-        if not is_remote(self.location):
+        if not self._is_remote:
             self.rows("VACUUM")
 
     def _connection(self) -> sqlite3.Connection:
         if not hasattr(self._own, "connection"):
-            if is_remote(self.location):
+            if self._is_remote:
                 self.refresh()
             elif not self.exists():
                 return self._blank()

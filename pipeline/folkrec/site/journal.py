@@ -21,6 +21,9 @@ CREATE TABLE blocks (item TEXT PRIMARY KEY);
 CREATE TABLE forgotten (digest BLOB PRIMARY KEY);
 PRAGMA user_version = 1;
 """
+_STATE = (
+    "SELECT position, blocks_at, forgotten_at, erasures_at, (SELECT ifnull(max(position), 0) FROM changes) FROM state"
+)
 _KEY_BYTES = 16
 _PAGE_ROWS = 20_000  # read at once, since no write can end during a read
 
@@ -30,6 +33,7 @@ class State(NamedTuple):
     blocks_at: int  # the position at which the blocks last changed
     forgotten_at: int  # and the forgotten users
     erasures_at: int  # and at which one was last added, so that a night from before may hold them
+    changes_at: int  # and at which a post was last sent or deleted
 
 
 class Change(NamedTuple):
@@ -56,7 +60,7 @@ class Journal:
 
     def state(self) -> State:
         self.database.refresh()
-        return State(*self.database.rows(f"SELECT {', '.join(State._fields)} FROM state")[0])
+        return State(*self.database.rows(_STATE)[0])
 
     def blocks(self) -> list[str]:
         return [item for (item,) in self.database.rows("SELECT item FROM blocks")]

@@ -50,18 +50,21 @@ class Cache:
 
     def peek(self, key: Hashable) -> np.ndarray | None:
         """The array, if it is kept."""
-        with self._lock:
-            if (kept := self._kept.get(key)) is None:
-                return None
+        try:  # each step is atomic, so this needs no lock
             self._kept.move_to_end(key)
-        return kept[0]
+            return self._kept[key][0]
+        except KeyError:
+            return None
 
     def is_worth_keeping(self, key: Hashable, size: int) -> bool:
         """Whether queries keep coming back to something, and it fits without anything having to make room."""
         if self._asked is None:
             return False
         self._asked[key] += 1
-        return self._asked[key] >= ASKED_OFTEN and self._kept_bytes + size <= self.capacity_bytes
+        return self._asked[key] >= ASKED_OFTEN and self.has_room(size)
+
+    def has_room(self, size: int) -> bool:
+        return self._kept_bytes + size <= self.capacity_bytes
 
     def held(self, key: Hashable, load: Callable[[], T]) -> T:
         """Anything, loaded once and kept until `clear`. Cost estimates count it as resident."""

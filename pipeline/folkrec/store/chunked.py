@@ -78,10 +78,10 @@ class Chunked(ABC):
         return self.cache.peek((self.key, "whole"))
 
     def chunk(self, number: int) -> np.ndarray:
-        if len(self.borders) == 2:
-            return self.whole()
         if (kept := self.cache.peek((self.key, number))) is not None:
             return kept
+        if len(self.borders) == 2:
+            return self.whole()
         return self.derived(number, lambda: self.read(*self.borders[number : number + 2]))
 
     def slice(self, start: int, stop: int) -> np.ndarray:
@@ -114,6 +114,8 @@ class Chunked(ABC):
     def _gather_few(self, rows: list[int]) -> np.ndarray:
         if min(rows) < 0 or max(rows) >= len(self):
             raise IndexError(f"rows {min(rows)} to {max(rows)} of {len(self)}")
+        if (whole := self.kept()) is not None:
+            return whole[rows]
         result, borders = np.empty((len(rows), *self.shape[1:]), self.dtype), self._border_list
         for place, row in enumerate(rows):
             number = bisect_right(borders, row) - 1

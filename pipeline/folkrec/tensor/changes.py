@@ -14,6 +14,7 @@ from folkrec.core.sizes import AXES
 from folkrec.files import spellings
 from folkrec.runtime.shuffle import Samples
 from folkrec.runtime.stage import Job
+from folkrec.store.cache import Cache
 from folkrec.store.chunked import Chunked
 from folkrec.store.snapshot import Snapshot
 from folkrec.tensor.counting import Source
@@ -52,6 +53,11 @@ class Earlier:
         self.extras = (
             self.log.extras if self.log else ["time"] * bool(self.tensor.sizes.timed_posts) + self.tensor.row_extras
         )
+
+    def within(self, cache: Cache) -> "Earlier":
+        """The same, read through a run's cache and so within its budget."""
+        snapshot = self.tensor.snapshot
+        return Earlier(Snapshot(snapshot.objects, snapshot.manifest, cache))
 
     def id_runs(self, job: Job) -> dict[str, list[tuple[Texts, Samples]]]:
         arrays = {axis: (self.log or self.tensor).id_array(axis) for axis in AXES}

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -100,7 +100,10 @@ class Dataset:
                 f"forgotten {self.changes.forgotten.identity}",
                 f"earlier {self.earlier and self.earlier.identity}",
             ]
-        ingest = Ingest(inputs, self.files, self.options, bad_rows, keeps_log and self.has("time"), self.changes)
+        changes = self.changes
+        if changes and changes.earlier:
+            changes = replace(changes, earlier=changes.earlier.within(pipeline.snapshot.cache))
+        ingest = Ingest(inputs, self.files, self.options, bad_rows, keeps_log and self.has("time"), changes)
         return building.stage(
             ingest.build,
             partial(self._cost, ingest),
