@@ -29,9 +29,9 @@ def test_a_result_of_another_version_is_looked_up_and_never_computed_with(newer_
 
 def test_it_is_replaced_only_with_force(newer_probs, tmp_path):
     before = files_in(tmp_path)
-    with pytest.raises(InputError, match="force=True"):
+    with pytest.raises(InputError, match="run --force"):
         run(tmp_path, random_rows(0), method="probs")
-    with pytest.raises(InputError, match="force=True"):
+    with pytest.raises(InputError, match="run --force"):
         folkrec.evaluate(tmp_path / "store.csv", tmp_path / "tried", method="probs", repeats=1, quiet=True)
     assert files_in(tmp_path) == before
     assert run(tmp_path, random_rows(0), method="probs", force=True).recommend(item="i000")

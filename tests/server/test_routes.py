@@ -105,6 +105,17 @@ def test_writes_count_at_once(client_of, site):
     assert len(list(site.glob("night-*"))) == 1 and URL not in folkrec.open(site).ids("item")
 
 
+def test_a_write_takes_ids_as_a_query_does(client_of, site):
+    client = client_of(site)
+    client.post("/v1/posts", json=[{"user": user, "item": "new"} for user in (" \ufeffann", "bob")]).raise_for_status()
+    client.delete("/v1/posts?user=id:u001&item=id:i000").raise_for_status()
+    client.delete("/v1/users?user=id:ann").raise_for_status()
+    client.put("/v1/blocks?item=id:new").raise_for_status()
+    folkrec.update(site, quiet=True)
+    assert {"ann", "bob"} & set(folkrec.open(site).ids("user")) == {"bob"}
+    assert {"new", "i000"} & {row["item"] for row in folkrec.recommend(site, "u001", n=50)} == {"i000"}
+
+
 def test_a_bad_request_gets_its_cause_and_changes_nothing(client_of, site):
     client, before, good = client_of(site), files_in(site), {"user": "u001", "item": "x"}
     for asked, status, cause in [
@@ -126,6 +137,7 @@ def test_a_bad_request_gets_its_cause_and_changes_nothing(client_of, site):
         assert answer.status_code == status and re.search(cause, answer.json()["error"]), asked
     for body, status, cause in [
         ([good, {"user": " ", "item": "x"}], 422, "Post 2: the user is missing"),
+        ([good, good | {"item": " \ufeff "}], 422, "Post 2: the item is missing"),
         ([good, {"item": "x"}], 422, "entry 2, user: Field required"),
         ([good, good | {"tags": "one"}], 422, "entry 2, tags"),
         ([good, good | {"tags": ["x" * 20_000]}], 422, "Post 2: the tag is longer"),

@@ -149,6 +149,35 @@ def test_the_journal_counts_at_once_and_in_every_later_night(site, tmp_path):
     assert triples(site / "current/store.zarr") == expected - {("new", "unseen", "")}
 
 
+def test_a_removal_takes_sent_posts_back_until_it_is_rolled_back_or_they_are_sent_again(site, tmp_path):
+    post, pair = ("u001", "sent", ""), pd.DataFrame([("u001", "sent")], columns=PAIRS)
+
+    def is_kept():
+        folkrec.publish(site, tmp_path / "first.csv", **QUICK)
+        return post in triples(site / "current/store.zarr")
+
+    send(site, ("u001", "sent", []))
+    folkrec.update(site, remove=pair, quiet=True)
+    assert post not in triples(site / "current/store.zarr")
+    folkrec.rollback(site)
+    assert is_kept()
+    with at_step("transposes", lambda: send(site, ("u001", "sent", []))):
+        folkrec.update(site, remove=pair, quiet=True)
+    assert is_kept()
+
+
+def test_an_update_applies_all_the_journal_and_no_other_rules(site, tmp_path):
+    row = min(row for row in random_rows(0) if row[2])
+    with at_step("transposes", interrupt), pytest.raises(KeyboardInterrupt):
+        folkrec.update(site, quiet=True)
+    send(site, (*row[:2], None))
+    for again in (None, write(tmp_path / "again.csv", [row])):
+        folkrec.update(site, again, quiet=True)
+        assert row not in triples(site / "current/store.zarr")
+    with pytest.raises(InputError, match="`keep_tag_case` would hold for the new rows alone"):
+        folkrec.update(site, keep_tag_case=True)
+
+
 def test_a_known_users_fresh_post_changes_the_list(store, method):
     before = store.recommend("user-3", method=method)
     after = store.recommend(

@@ -7,7 +7,7 @@ from typing import Any
 
 import folkrec
 from folkrec.methods.registry import REGISTRY
-from harness import Bench, Timed, answer, command, table, timed
+from harness import Bench, Timed, answer, command, table
 
 
 def report(bench: Bench) -> None:
@@ -46,12 +46,7 @@ def _waits(bench: Bench, data: str) -> Iterator[tuple[str, str]]:
     ):
         flags = [part for key, value in options.items() for part in (f"--{key}", value) if part is not True]
         words = [item] if query is folkrec.similar else flags
-        verb = partial(command, query.__name__.replace("_", "-"), store, *words)
-        query(store, **options)
-        yield (
-            f"{label}: command, and warm in Python",
-            f"{median(verb)}, {median(partial(timed, query, store, **options))}",
-        )
+        yield label, cli(query.__name__.replace("_", "-"), store, *words)
     for suffix in ("csv", "parquet", "jsonl"):
         yield f"`export` as {suffix}", cli("export", store, bench.work / f"lists.{suffix}")
     yield "`inspect`", cli("inspect", store)

@@ -14,9 +14,12 @@ import pyarrow as pa
 from folkrec.api import running
 from folkrec.api.request import Options, Request, SiteInput
 from folkrec.core import arrow
+from folkrec.core.arguments import listed
 from folkrec.core.errors import DamagedStoreError, InputError
+from folkrec.core.forgetting import Forgotten
 from folkrec.core.ids import ID_FORM
-from folkrec.files.frames import as_parquet
+from folkrec.files.finding import Finder
+from folkrec.files.frames import as_parquet, is_path
 from folkrec.files.outputs import Output
 from folkrec.files.wanted import PAIR
 from folkrec.files.whole import read_columns
@@ -28,7 +31,7 @@ from folkrec.query.inspecting import damage_in
 from folkrec.query.lists import stored_methods
 from folkrec.runtime.progress import Reporter
 from folkrec.site.folder import EXPORT, EXPORT_LOCK, STORE, Night, Site
-from folkrec.site.journal import Change
+from folkrec.site.journal import Change, Journal
 from folkrec.store.fence import Fence
 from folkrec.store.lease import leased
 from folkrec.store.objects import Objects, stamp_of
@@ -39,6 +42,7 @@ from folkrec.tensor.stored import Tensor
 MOST_LOST = 0.25  # of each of the `_GUARDED`, before a night is refused
 _GUARDED = ("users", "posts", "assignments", "personal_lists")
 
+_HOW_TO_RUN = ("workers", "memory", "cluster", "quiet", "force")  # options that change no result
 _EXPORTED_AT = "exported.json"
 
 
@@ -63,7 +67,7 @@ def make_night(site: Site, order: Order, fence: Fence) -> dict[str, Any]:
     night, request = _begun(site, order, current, fence)
     with request.pipeline(site.path(night.name, STORE)) as pipeline:
         stages = running.build(request, pipeline, request.bad_rows())
-        removed = [read_columns(own.reader) for own in request.dataset.inputs if own.kind == Kind.REMOVE]
+        site.save(night := _with_removed(site, night, request), fence)
     _save_names(night, request, fence)
     store, reporter = site.path(night.name, STORE), request.reporter
     if damaged := damage_in(Snapshot.open(store), reporter):
@@ -72,9 +76,6 @@ def make_night(site: Site, order: Order, fence: Fence) -> dict[str, Any]:
     fence.delete_file(f"{night.name}/{_EXPORTED_AT}")  # that of an earlier try
     with exporting(site):
         refresh_export(site, night.name, memory=request.given.get("memory"))
-        for columns in removed:  # or the next `publish` would bring them back from the journal
-            users, items = (map(ID_FORM.of, columns[axis].to_pylist()) for axis in PAIR)
-            site.journal.drop_posts(zip(users, items, strict=True), night.position)
         site.switch(night.name, fence)
     holds_forgotten = current and current.position < site.journal.state().erasures_at <= night.position
     site.keep_only({night.name, None if holds_forgotten else night.follows}, fence)
@@ -94,18 +95,16 @@ def make_night(site: Site, order: Order, fence: Fence) -> dict[str, Any]:
 
 def _begun(site: Site, order: Order, current: Night | None, fence: Fence) -> tuple[Night, Request]:
     """The night to make, with nothing left of other tries."""
-    position = site.journal.state().position  # before the forgotten are read, so that it never claims more of them
+    state = site.journal.state()  # before the forgotten are read, so that a night never claims more of them
     forgotten = site.journal.forgotten()
-    asked = {key: order.options.get(key) for key in ("method", "config", "n")}
-    has_names = [key for key in ("item_names", "tag_names") if order.options.get(key) is not None]
-    parts = [order.goes_on, current and current.name, forgotten.identity, asked, has_names]
-    recipe = hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:24]
-    kept = {current.name, current.follows} if current else set()
-    tries = (site.night(name) for name in site.names() if name not in kept)
-    fresh = Night(site.new_name(), current.name if current else None, position, recipe)
-    night = next(
-        (own for own in tries if own.recipe == recipe and own.position >= site.journal.state().erasures_at), fresh
+    recipe, kept = _recipe(order, current, forgotten), {current.name, current.follows} if current else set()
+    night = Night(
+        site.new_name(), current.name if current else None, state.position, recipe, current.removed if current else ()
     )
+    for tried in (site.night(name) for name in site.names() if name not in kept):
+        if tried.recipe == recipe and tried.position >= state.erasures_at:
+            # A `publish` keeps its work by leaving later posts to the journal. An update is there to take them in.
+            night = replace(night, name=tried.name, position=night.position if order.goes_on else tried.position)
 
     options: Any = dict(order.options)
     earlier, inherited, since = None, {}, 0
@@ -113,15 +112,34 @@ def _begun(site: Site, order: Order, current: Night | None, fence: Fence) -> tup
         snapshot = Snapshot.open(site.path(current.name, STORE))
         earlier, inherited, since = Earlier(snapshot), {**_settings_of(snapshot), **current.columns}, current.position
         options |= _inherited_names(site, current, snapshot, options)
-    posts, unposted = _tables(site.journal.pages(since, night.position))
-    request = Request(
-        order.inputs, options, SiteInput(Changes(earlier, posts, unposted, forgotten), order.remove, inherited)
-    )
-
+    changes = Changes(earlier, _journal_tables(site.journal, night, since if earlier else None), forgotten)
+    request = Request(order.inputs, options, SiteInput(changes, order.remove, inherited))
     columns = {key: value for key, value in request.settings.values.items() if key.endswith("_column")}
     site.keep_only({night.name, *kept}, fence)
     site.save(night := replace(night, columns=columns), fence)
     return night, request
+
+
+def _recipe(order: Order, current: Night | None, forgotten: Forgotten) -> str:
+    """It is the same for a command that is repeated on the same files."""
+    options = {name: value for name, value in order.options.items() if name not in _HOW_TO_RUN}
+    given = [
+        own for name in (order.inputs, order.remove, options.get("posts"), options.get("seen")) for own in listed(name)
+    ]
+    files = [(file.location, file.stamp) for path in filter(is_path, given) for file in Finder().files(path)]
+    parts = [order.goes_on, current and current.name, forgotten.identity, options, files]
+    return hashlib.sha256(json.dumps(parts, default=str, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def _with_removed(site: Site, night: Night, request: Request) -> Night:
+    """A post that was removed by a file must not come back from the journal with the next `publish`."""
+    removed = list(night.removed)
+    for own in request.dataset.inputs if site.journal.state().changes_at else ():
+        if own.kind == Kind.REMOVE:
+            columns = read_columns(own.reader)
+            users, items = (map(ID_FORM.of, columns[axis].to_pylist()) for axis in PAIR)
+            removed += site.journal.positions_of(zip(users, items, strict=True), night.position)
+    return replace(night, removed=removed)
 
 
 def _settings_of(snapshot: Snapshot) -> dict[str, Any]:
@@ -132,23 +150,30 @@ def _settings_of(snapshot: Snapshot) -> dict[str, Any]:
     return settings | {"method": methods, "n": n}
 
 
-def _tables(pages: Iterator[list[Change]]) -> tuple[list[pa.Table], list[pa.Table]]:
-    """The posts, and the pairs that were deleted."""
+def _journal_tables(journal: Journal, night: Night, since: int | None) -> dict[Kind, pa.Table]:
+    """`since` is the position of the store that the night goes on from, if there is one."""
+    pages = {
+        Kind.JOURNAL: journal.pages(since or 0, night.position, of_posts=True),
+        Kind.UNPOSTED: journal.pages(0, night.position, of_posts=False),
+    }
+    if since is not None:
+        pages[Kind.LATELY_UNPOSTED] = journal.pages(since, night.position, of_posts=False)
+    removed = set(night.removed)
+    tables = {
+        kind: [_table([change for position, change in page.items() if position not in removed]) for page in own]
+        for kind, own in pages.items()
+    }
+    return {kind: pa.concat_tables(own) for kind, own in tables.items() if own}
 
-    def table(changes: Sequence[Change]) -> pa.Table:
-        columns = {
-            "user": arrow.from_texts(own.user for own in changes),
-            "item": arrow.from_texts(own.item for own in changes),
-            "tags": arrow.from_lists([own.tags or () for own in changes]),
-            "time": arrow.from_numbers(np.array([own.time for own in changes], np.int64)).cast(pa.timestamp("us")),
-        }
-        return pa.table(columns)
 
-    posts, unposted = [], []
-    for page in pages:
-        posts.append(table([own for own in page if own.tags is not None]))
-        unposted.append(table([own for own in page if own.tags is None]))
-    return [pa.concat_tables(posts)] if posts else [], [pa.concat_tables(unposted)] if unposted else []
+def _table(changes: Sequence[Change]) -> pa.Table:
+    columns = {
+        "user": arrow.from_texts(own.user for own in changes),
+        "item": arrow.from_texts(own.item for own in changes),
+        "tags": arrow.from_lists([own.tags or () for own in changes]),
+        "time": arrow.from_numbers(np.array([own.time for own in changes], np.int64)).cast(pa.timestamp("us")),
+    }
+    return pa.table(columns)
 
 
 def _names_key(night: Night, axis: str) -> str:

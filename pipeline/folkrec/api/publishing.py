@@ -10,9 +10,9 @@ from folkrec.core.arguments import PathLike, listed
 from folkrec.core.errors import InputError
 from folkrec.core.ids import ID_FORM, as_text
 from folkrec.core.text import counted, listing
-from folkrec.query import naming
 from folkrec.query.handles import unshared_view
 from folkrec.query.item_lists import Matcher
+from folkrec.query.views import View
 from folkrec.runtime.progress import Reporter
 from folkrec.site.folder import STORE, Site
 from folkrec.store.lease import leased
@@ -64,22 +64,21 @@ def forget(site: PathLike, user: Any, *, undo: bool = False, **options: Unpack[O
     place, reporter = Site.required(site), Reporter(quiet=options.get("quiet", False))
     users = _ids(user, "user")
     if undo:
-        place.journal.set_forgotten(users, forgotten=False)
+        place.journal.set_forgotten([*users, *(own.removeprefix("id:") for own in users)], forgotten=False)
     else:
-        mark_forgotten(place, unshared_view(site).tensor, users, reporter)
+        mark_forgotten(place, unshared_view(site), users, reporter)
     _refresh_export(place)
     if not undo:
         _erase(place, options, reporter)
     return {"users": len(users), "night": place.current(), "undone": undo, "notes": reporter.notes}
 
 
-def mark_forgotten(site: Site, tensor: Tensor, user: Any, reporter: Reporter) -> None:
-    typed = _ids(user, "user")
-    found = naming.by_id(tensor, "user", typed)
-    unknown = [own for own, index in zip(typed, found, strict=True) if index < 0]
-    site.journal.set_forgotten([*tensor.ids("user", found[found >= 0]), *unknown], forgotten=True)
-    if unknown:
-        reporter.note(f"The current store has no lists for {listing(list(map(repr, unknown)))}. Check the spelling.")
+def mark_forgotten(site: Site, view: View, user: Any, reporter: Reporter) -> None:
+    users = view.users(_ids(user, "user"), required=False)
+    ids = list(map(str, users.ids))
+    site.journal.set_forgotten(ids, forgotten=True)
+    if unknown := [own for k, own in enumerate(ids) if users.indices[k] < 0 and k not in users.fresh]:
+        reporter.note(f"The site has no lists for {listing(list(map(repr, unknown)))}. Check the spelling.")
 
 
 def _erase(site: Site, options: Options, reporter: Reporter) -> None:
@@ -88,7 +87,13 @@ def _erase(site: Site, options: Options, reporter: Reporter) -> None:
         if current.position < site.journal.state().erasures_at:
             earlier = Earlier(Snapshot.open(site.path(current.name, STORE)))
             unfiltered: Any = {} if earlier.log else {"min_posts": 1}  # its rows have passed the filter already
-            nights.make_night(site, Order(None, options | unfiltered, goes_on=True, accept=True), fence)
+            try:
+                nights.make_night(site, Order(None, options | unfiltered, goes_on=True, accept=True), fence)
+            except InputError as error:
+                raise InputError(
+                    f"They get no answers, but are not yet erased, since no night can be made without them: "
+                    f"{error.message} A `folkrec update` or `folkrec publish` that succeeds erases them."
+                ) from None
         site.keep_only({site.current()}, fence)
         site.journal.database.compact()
 
@@ -111,7 +116,7 @@ def set_blocked(site: Site, tensor: Tensor, item: Any, reporter: Reporter, *, bl
     found = Matcher(tensor, every_case=True).typed("The list", [own for own in items if own not in already])
     if found.unknown:
         reporter.note(f"The current store lacks {counted(len(found.unknown), 'item')}, such as {found.unknown[0]!r}.")
-    ids = [*already, *tensor.ids("item", found.items).tolist(), *found.unknown]
+    ids = [*already, *tensor.ids("item", found.items).tolist(), *(own.removeprefix("id:") for own in found.unknown)]
     site.journal.set_blocked(ids, blocked=blocked)
     return ids
 

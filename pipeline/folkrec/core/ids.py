@@ -10,6 +10,8 @@ from urllib.parse import unquote
 
 from folkrec.core.errors import InputError
 
+# Exports of fixed width pad with the first, and files that were joined leave the second.
+BLANKS = "\0\ufeff" + "".join(filter(str.isspace, map(chr, range(0x3001))))
 _GROUPED_DIGITS = re.compile(r"\d{1,3}([,' ]\d{3})+")
 _DECIMAL = re.compile(r"\d{1,40}([.,]\d{1,40})?(e\+\d\d?)?")
 _UUID_CHARACTERS = 36
@@ -36,7 +38,7 @@ class IdForm(NamedTuple):
     folds_case: bool
 
     def of(self, text: str) -> str:
-        text = unicodedata.normalize(self.unicode_form, text).strip("\ufeff\0").strip()
+        text = unicodedata.normalize(self.unicode_form, text).strip(BLANKS)
         return unicodedata.normalize(self.unicode_form, text.casefold()) if self.folds_case else text
 
 

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from folkrec.core import arrow
-from folkrec.core.ids import IdForm
+from folkrec.core.ids import BLANKS, IdForm
 
-_BLANKS = "\0" + "".join(filter(str.isspace, map(chr, range(128))))  # exports of fixed width pad with the first
+_BLANKS = "".join(filter(str.isascii, BLANKS))
 _LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 _UUID_BYTES = 16
 

@@ -68,7 +68,11 @@ class View:
             return text
         if index >= 0:
             return self.tensor.ids("user", np.array([index]))[0]
-        return text if self.journal and self.journal.changes_of(text, self.position) else text.removeprefix("id:")
+        return (
+            text
+            if self.journal and self.journal.changes_of(text, self.position)
+            else ID_FORM.of(text.removeprefix("id:"))
+        )
 
     def stored_users(self, indices: np.ndarray, *, with_ids: bool = True) -> Users:
         """These, but for the forgotten."""

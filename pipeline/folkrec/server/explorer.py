@@ -38,7 +38,9 @@ def add_pages(app: FastAPI, follower: Follower) -> None:
         try:
             return HTMLResponse(_TEMPLATES.get_template(f"{name}.html").render(follower.answer(context_of)))
         except InputError as error:
-            return HTMLResponse(_TEMPLATES.get_template("missing.html").render(cause=error.shell_lines()[0]), 404)
+            might_show_blocked = isinstance(error, naming.UnknownId) and follower.view().unblocked is not None
+            cause = f"{error.args[0]}." if might_show_blocked else error.shell_lines()[0]
+            return HTMLResponse(_TEMPLATES.get_template("missing.html").render(cause=cause), 404)
 
     @page("/")
     def store() -> Response:

@@ -10,6 +10,7 @@ from folkrec.core.errors import InputError
 from folkrec.core.ids import ID_FORM, TAG_FORM
 from folkrec.core.times import NO_TIME
 from folkrec.files.times import times_of
+from folkrec.query.views import View
 from folkrec.server.parameters import Post
 from folkrec.site.journal import Change
 from folkrec.tensor.checking import id_faults
@@ -24,8 +25,13 @@ def as_changes(posts: Sequence[Post]) -> list[Change]:
     return changes
 
 
-def as_deletion(user: str, item: str) -> Change:
-    _check([change := Change(ID_FORM.of(user), ID_FORM.of(item), None, _now())])
+def as_deletion(view: View, user: str, item: str) -> Change:
+    """As in a query, ``id:`` may stand before an id."""
+    user, item = str(view.users([user], required=False).ids[0]), ID_FORM.of(item)
+    sent = [own.item for own in view.journal.changes_of(user, view.position)] if view.journal else []
+    if item not in sent and view.tensor.locate("item", [item])[0] < 0:
+        item = ID_FORM.of(item.removeprefix("id:"))
+    _check([change := Change(user, item, None, _now())])
     return change
 
 

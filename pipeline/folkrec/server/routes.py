@@ -99,13 +99,13 @@ class _Routes:
     async def delete_post(self, request: Request) -> Response:
         """Take a post back, with all its tags."""
         journal, asked = self._site().journal, parsed(OnePost, request)
-        await run_in_threadpool(lambda: journal.record([posts.as_deletion(asked.user, asked.item)]))
+        await self._answer(lambda view: journal.record([posts.as_deletion(view, asked.user, asked.item)]))
         return as_json({"deleted": True})
 
     async def forget(self, request: Request) -> Response:
         """Stop answering for a user at once. The next `publish`, `update` or `forget` erases them from the stores."""
         site, asked = self._site(), parsed(OneUser, request)
-        await self._answer(lambda view: mark_forgotten(site, view.tensor, asked.user, Reporter(quiet=True)))
+        await self._answer(lambda view: mark_forgotten(site, view, asked.user, Reporter(quiet=True)))
         return as_json({"forgotten": True, "erased": False}, 202)
 
     async def block(self, request: Request) -> Response:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
@@ -34,6 +34,7 @@ class Night:
     follows: str | None = None  # the night that was current when it was begun
     position: int = 0  # of the journal, up to which it has the changes
     recipe: str = ""  # of a night that is not yet published: what a later try must share to go on with it
+    removed: Sequence[int] = ()  # the positions of the journal's posts that this night or an earlier one took out
     columns: Mapping[str, Any] = field(default_factory=dict)  # the options for times, ratings and weights
 
 

@@ -77,11 +77,17 @@ class Journal:
     def changed_users(self, after: int) -> set[str]:
         return {user for (user,) in self.database.rows("SELECT user FROM changes WHERE position > ?", [after])}
 
-    def pages(self, after: int, until: int) -> Iterator[list[Change]]:
-        query = "SELECT * FROM changes WHERE position > ? AND position <= ? ORDER BY position LIMIT ?"
-        while rows := self.database.rows(query, [after, until, _PAGE_ROWS]):
-            yield [_change(*row) for _, *row in rows]
+    def pages(self, after: int, until: int, *, of_posts: bool) -> Iterator[dict[int, Change]]:
+        """The posts, or else the deletions, by their positions."""
+        query = "SELECT * FROM changes WHERE position > ? AND position <= ? AND (tags NOT NULL) = ? ORDER BY position"
+        while rows := self.database.rows(f"{query} LIMIT {_PAGE_ROWS}", [after, until, of_posts]):
+            yield {position: _change(*row) for position, *row in rows}
             after = rows[-1][0]
+
+    def positions_of(self, pairs: Iterable[tuple[str, str]], until: int) -> list[int]:
+        """Those of the posts of these pairs."""
+        query = "SELECT position FROM changes WHERE user = ? AND item = ? AND tags NOT NULL AND position <= ?"
+        return [position for pair in pairs for (position,) in self.database.rows(query, [*pair, until])]
 
     def record(self, changes: Sequence[Change]) -> None:
         """A post of a forgotten user refuses them all."""
@@ -94,21 +100,9 @@ class Journal:
                     raise ForgottenError(
                         f"The user of post {number + 1} has been forgotten. `folkrec forget --undo` lets them post."
                     )
-                tags = None if change.tags is None else json.dumps(sorted(set(change.tags)), ensure_ascii=False)
-                if tags is None:
-                    connection.execute("DELETE FROM changes WHERE user = ? AND item = ?", change[:2])
-                same = "SELECT 1 FROM changes WHERE user = ? AND item = ? AND tags = ? AND time <= ?"
-                if not connection.execute(same, [change.user, change.item, tags, change.time]).fetchone():
-                    row = [_advance(connection), change.user, change.item, tags, change.time]
-                    connection.execute("INSERT INTO changes VALUES (?, ?, ?, ?, ?)", row)
+                _insert(connection, change)
 
         self.database.write(write)
-
-    def drop_posts(self, pairs: Iterable[tuple[str, str]], until: int) -> None:
-        """Those that were sent up to this position, so that no later night has them."""
-        query = "DELETE FROM changes WHERE user = ? AND item = ? AND tags IS NOT NULL AND position <= ?"
-        rows = [(*pair, until) for pair in pairs]
-        self.database.write(lambda connection: connection.executemany(query, rows))
 
     def set_blocked(self, items: Collection[str], *, blocked: bool) -> None:
         query = "INSERT OR IGNORE INTO blocks VALUES (?)" if blocked else "DELETE FROM blocks WHERE item = ?"
@@ -138,6 +132,17 @@ class ForgottenError(InputError):
 
 def _change(user: str, item: str, tags: str | None, time: int) -> Change:
     return Change(user, item, None if tags is None else json.loads(tags), time)
+
+
+def _insert(connection: sqlite3.Connection, change: Change) -> None:
+    """A deletion takes the place of all before it. A post that is sent again takes its own, and keeps its time."""
+    user, item, _, time = change
+    tags = None if change.tags is None else json.dumps(sorted(set(change.tags)), ensure_ascii=False)
+    earlier = "FROM changes WHERE user = ? AND item = ? AND (? IS NULL OR tags = ?)", [user, item, tags, tags]
+    if tags is not None:
+        time = min([time, *(own for (own,) in connection.execute(f"SELECT time {earlier[0]}", earlier[1]))])
+    connection.execute(f"DELETE {earlier[0]}", earlier[1])
+    connection.execute("INSERT INTO changes VALUES (?, ?, ?, ?, ?)", [_advance(connection), user, item, tags, time])
 
 
 def _advance(connection: sqlite3.Connection) -> int:

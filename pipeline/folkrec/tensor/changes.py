@@ -1,6 +1,6 @@
 """What a site adds to an input: the rows of an earlier store, the journal, and the users who are never to be read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
@@ -33,14 +33,17 @@ class Kind(StrEnum):
     REMOVE = "remove"  # pairs to take out of the earlier store
     EARLIER = "earlier"
     JOURNAL = "journal"  # posts that were sent to the site
-    UNPOSTED = "unposted"  # pairs that were deleted there. The journal has only the posts that came after.
+    UNPOSTED = "unposted"  # all pairs that were deleted there. The journal has only the posts that came after.
+    LATELY_UNPOSTED = "lately unposted"  # those that were deleted since the earlier store was made
 
 
 REMOVED_BY = {
-    Kind.EARLIER: (Kind.REMOVE, Kind.UNPOSTED),
+    Kind.EARLIER: (Kind.REMOVE, Kind.LATELY_UNPOSTED),
+    Kind.JOURNAL: (Kind.REMOVE,),
     **dict.fromkeys((Kind.TAGS, Kind.POSTS, Kind.SEEN), (Kind.UNPOSTED,)),
 }
-REMOVALS = (Kind.REMOVE, Kind.UNPOSTED)
+REMOVALS = (Kind.REMOVE, Kind.UNPOSTED, Kind.LATELY_UNPOSTED)
+FROM_JOURNAL = (Kind.JOURNAL, Kind.UNPOSTED, Kind.LATELY_UNPOSTED)
 
 
 class Earlier:
@@ -64,9 +67,9 @@ class Earlier:
         return {axis: job.map(f"earlier {axis}s", partial(_id_run, ids), ids.spans()) for axis, ids in arrays.items()}
 
     def spellings(self) -> dict[str, str | None]:
-        """As far as the ends of the sorted ids show them."""
+        """As far as the first and the last chunk of the sorted ids show them."""
         arrays = {axis: ids for axis in AXES if len(ids := self.tensor.id_array(axis))}
-        ends = {axis: ids.gather(np.array([0, len(ids) - 1])) for axis, ids in arrays.items()}
+        ends = {axis: [*ids.chunk(0), *ids.chunk(ids.n_chunks - 1)] for axis, ids in arrays.items()}
         return {axis: spellings.of(arrow.from_texts(own)) for axis, own in ends.items()}
 
     def sources(self, extras: Sequence[str]) -> list[Source]:
@@ -85,6 +88,5 @@ def _id_run(ids: Chunked, span: tuple[int, int]) -> tuple[Texts, Samples]:
 @dataclass(frozen=True)
 class Changes:
     earlier: Earlier | None
-    posts: Sequence[Any]  # tables of the journal's, with a time
-    unposted: Sequence[Any]
+    journal: Mapping[Kind, Any]  # a table of each of the kinds `FROM_JOURNAL` that has rows
     forgotten: Forgotten

@@ -19,7 +19,7 @@ from folkrec.runtime.budget import Cost
 from folkrec.runtime.pipeline import Pipeline
 from folkrec.runtime.stage import Stage
 from folkrec.tensor import building
-from folkrec.tensor.changes import Changes, Kind
+from folkrec.tensor.changes import FROM_JOURNAL, Changes, Earlier, Kind
 from folkrec.tensor.extras import extras_of
 from folkrec.tensor.ids import READING_RULES
 from folkrec.tensor.ingest import Ingest, Input
@@ -46,6 +46,8 @@ class Dataset:
         self.earlier = self.changes.earlier if self.changes else None
         if not self.given.get(Kind.TAGS) and not self.given.get(Kind.POSTS) and not self.earlier:
             raise InputError("There is no input. Give tagging files, or files of posts with `--posts`.")
+        if self.earlier:
+            self._refuse_other_meaning(self.earlier)
         found: dict[tuple[Kind, str], tuple[InputFile, Kind, str]] = {}
         for kind, given in self.given.items():
             for path in filter(is_path, given):
@@ -56,6 +58,14 @@ class Dataset:
                 found.pop((Kind.TAGS, location), None)
         self._add(list(found.values()))
 
+    def _refuse_other_meaning(self, earlier: Earlier) -> None:
+        """The earlier rows cannot be read again."""
+        changed = [f"--{role}-column" for role in earlier.extras if role not in self.options.extras()]
+        if self.options.keep_tag_case != earlier.tensor.record.settings.get("data.keep_tag_case", False):
+            changed.append("--keep-tag-case")
+        if changed:
+            raise InputError(f"`{changed[0]}` would hold for the new rows alone. To change it, `folkrec publish` all.")
+
     def _add(self, found: Sequence[tuple[InputFile, Kind, str]]) -> None:
         """Each file comes with its kind, and the name of the input that it belongs to."""
         wanted = {kind: self._wanted(kind) for _, kind, _ in found}
@@ -64,7 +74,7 @@ class Dataset:
         self.inputs += [Input(own, kind, name) for own, (_, kind, name) in zip(readers, found, strict=True) if own]
 
     def _wanted(self, kind: Kind) -> Wanted:
-        if kind not in (Kind.JOURNAL, Kind.UNPOSTED):
+        if kind not in FROM_JOURNAL:
             return self.options.wanted(kind, owns_options=self.owns_options)
         extras = {"time": None} if self.has("time") else {}  # a few times would only mislead where the rest has none
         return Wanted(AXES, extras=extras) if kind == Kind.JOURNAL else Wanted(PAIR, extras=extras, only_seen=True)
@@ -83,9 +93,8 @@ class Dataset:
         for kind, given in self.given.items():
             names = (f"{kind} table {number}".removeprefix("tags ") for number in range(1, len(given) + 1))
             self._add_tables(kind, (own for own in zip(names, given, strict=True) if not is_path(own[1])), pipeline)
-        if self.changes:
-            for kind, tables in ((Kind.JOURNAL, self.changes.posts), (Kind.UNPOSTED, self.changes.unposted)):
-                self._add_tables(kind, (("the journal", table) for table in tables), pipeline)
+        for kind, table in self.changes.journal.items() if self.changes else ():
+            self._add_tables(kind, [("the journal", table)], pipeline)
         self._check_extras()
         self._check_access(pipeline)
         contents = fingerprints([own.reader.file for own in self.inputs], pipeline)

@@ -15,7 +15,7 @@ from folkrec.files.outputs import Output
 from folkrec.files.reader import Reader
 from folkrec.runtime.stage import Facts, Job
 from folkrec.tensor import building, telling
-from folkrec.tensor.changes import REMOVALS, Changes, Earlier, Kind
+from folkrec.tensor.changes import FROM_JOURNAL, REMOVALS, Changes, Earlier, Kind
 from folkrec.tensor.counting import Draft
 from folkrec.tensor.extras import extras_of
 from folkrec.tensor.merge import Sorted, merge
@@ -97,7 +97,7 @@ class Ingest:
         spelt = {
             own.reader.file.name: spellings.common(run.spellings for run in file.runs)
             for own, file in files
-            if own.kind not in (Kind.JOURNAL, Kind.UNPOSTED)  # which nobody could mend
+            if own.kind not in FROM_JOURNAL  # which nobody could mend
         }
         runs = [Sorted.of(own.kind, own.name, run) for own, file in files for run in file.runs]
         if self.earlier:

@@ -101,7 +101,7 @@ def _check_pairs(task: tuple[str, Chunked, list[tuple[Kind, str, Lookup]]]) -> N
     for kind, name, lookup in inputs:
         if kind in (Kind.SEEN, Kind.REMOVE):
             listed.setdefault((kind, name), np.zeros(len(ids), bool))[lookup.read()] = True
-        elif kind != Kind.UNPOSTED:
+        elif kind not in REMOVALS:
             posted[lookup.read()] = True
     for (kind, name), mask in listed.items():
         check_marked(name, axis, ids, posted, mask, must_match=kind == Kind.SEEN)

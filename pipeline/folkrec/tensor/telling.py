@@ -6,7 +6,7 @@ from typing import Any
 from folkrec.core.forgetting import Forgotten
 from folkrec.core.text import counted, listing
 from folkrec.files import tag_lists
-from folkrec.tensor.changes import Kind
+from folkrec.tensor.changes import FROM_JOURNAL, Kind
 from folkrec.tensor.parse import ParsedFile
 
 _MOST_KINDS = 20  # of files, that are told of
@@ -18,7 +18,7 @@ def accounts(files: Sequence[tuple[ParsedFile, Kind]], forgotten: Forgotten) -> 
     alike: dict[str, dict[str, Any]] = {}
     for parsed, kind in sorted(files, key=lambda own: own[0].reader.file.name):
         reader = parsed.reader
-        if kind in (Kind.JOURNAL, Kind.UNPOSTED) or (reader.user and forgotten.has(reader.user)):
+        if kind in FROM_JOURNAL or (reader.user and forgotten.has(reader.user)):
             continue
         how = {
             "role": str(kind),
