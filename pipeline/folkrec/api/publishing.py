@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from folkrec.api import nights
-from folkrec.api.nights import Order
+from folkrec.api.night_export import exporting, refresh_export
+from folkrec.api.night_input import Order
 from folkrec.api.request import Options
 from folkrec.core.arguments import PathLike, listed
 from folkrec.core.errors import InputError
@@ -122,8 +123,8 @@ def set_blocked(site: Site, tensor: Tensor, item: Any, reporter: Reporter, *, bl
 
 
 def _refresh_export(site: Site) -> None:
-    with nights.exporting(site):
-        nights.refresh_export(site, site.current() or "")
+    with exporting(site):
+        refresh_export(site, site.current() or "")
 
 
 def rollback(site: PathLike) -> dict[str, Any]:
@@ -135,8 +136,8 @@ def rollback(site: PathLike) -> dict[str, Any]:
             raise InputError(f"{site} keeps no night before {current.name}.")
         place.save(replace(place.night(previous), follows=None), fence)
         place.save(replace(current, follows=previous, recipe=""), fence)
-        with nights.exporting(place):
-            nights.refresh_export(place, previous)
+        with exporting(place):
+            refresh_export(place, previous)
             place.switch(previous, fence)
     return {"site": place.location, "night": previous}
 

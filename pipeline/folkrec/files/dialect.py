@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from folkrec.core.errors import InputError
-from folkrec.files import columns, vocabulary
+from folkrec.files import vocabulary
+from folkrec.files.answers import Answer, column_answers
 from folkrec.files.grammar import DUMP_NULL, Grammar
 from folkrec.files.head import DATE, NUMBER, SAMPLE_ROWS, SHOWN_ROWS, Head
 from folkrec.files.wanted import NO_COLUMN, Wanted
@@ -37,6 +38,8 @@ class Dialect(NamedTuple):
         rows, width = self.grammar.sample("\n".join(lines[self.skip :])), len(self.names)
         rows = [row for row in rows if len(row) == width or (len(row) > width and not "".join(row[width:]).strip())]
         rows = [row for row in rows if any(row) and row != self.names]
+        if "\\" in start:
+            rows = [list(map(self.grammar.unescaped_cell, row)) for row in rows]
         shown = [line for line in lines[self.skip - self.has_header :] if line.strip()][: SHOWN_ROWS + self.has_header]
         return Head.of_rows(file, self.names, rows, has_header=self.has_header, shown=lambda: shown)
 
@@ -181,15 +184,15 @@ def _named_or_not(named: Dialect, unnamed: Dialect, start: str, wanted: Wanted, 
     if wanted.positions:
         doubt = f"{file}: the first row could be column names or data."
         raise with_names.question(doubt, [{"header": True}, {"header": False}])
-    as_data = [{"header": False, **answer} for answer in columns.answers(unnamed.head(start, file), wanted)]
+    as_data = [{"header": False, **answer} for answer in column_answers(unnamed.head(start, file), wanted)]
     if is_header is False:
         raise with_names.question(f"{file} has no header to say which column is which.", as_data)
     doubt = f"{file} has no usual column names. Its first row is {', '.join(map(repr, first[:6]))}."
-    as_names = [{**answer, **_header_if_needed(answer)} for answer in columns.answers(with_names, wanted)]
+    as_names = [{**answer, **_header_if_needed(answer)} for answer in column_answers(with_names, wanted)]
     raise with_names.question(doubt, [*as_names, *as_data[:_LESS_LIKELY_ANSWERS]])
 
 
-def _header_if_needed(answer: columns.Answer) -> columns.Answer:
+def _header_if_needed(answer: Answer) -> Answer:
     """Columns that are given by name imply a header."""
     by_name = any(not re.fullmatch(r"[\d,]+", value) for name, value in answer.items() if name != "posts")
     return {} if by_name else {"header": True}

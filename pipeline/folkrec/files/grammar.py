@@ -12,7 +12,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -127,6 +127,10 @@ class Grammar(NamedTuple):
         quoted = '("(?:[^"]|"")*+")' if self.has_quotes else "((?!))"
         return re.sub(rf"{start} *(?:{quoted} *|(?:{'|'.join(map(re.escape, self.nulls))}){end})", r"\1", line)
 
+    def unescaped_cell(self, cell: str) -> str:
+        escapes = _ESCAPES.get(self.quoting)
+        return _without(escapes, cell) if escapes and re.match(_well_escaped(escapes), cell) else cell
+
     def unescaped(self, column: pa.ChunkedArray) -> tuple[pa.Array | None, bool]:
         """A column without its escapes, or None if it has none; and whether one of its backslashes escapes nothing."""
         if not (escapes := _ESCAPES.get(self.quoting)):
@@ -136,11 +140,20 @@ class Grammar(NamedTuple):
         if not affected.true_count:
             return None, False
         values = column.filter(affected)
-        if pc.match_substring_regex(values, rf"^(?:[^\\]|\\[{re.escape(''.join(escapes))}])*$").false_count:
+        if pc.match_substring_regex(values, _well_escaped(escapes)).false_count:
             return None, True
-        plain = [re.sub(r"\\(.)", lambda found: escapes[found[1]], value) for value in values.to_pylist()]
+        plain = [_without(escapes, value) for value in values.to_pylist()]
         return pc.replace_with_mask(column, affected, arrow.from_texts(plain)), False
 
 
 def _doubled(found: re.Match[str]) -> str:
     return '""' if found[1] is None else '"' + found[1].replace('\\"', '""') + '"'
+
+
+def _well_escaped(escapes: Mapping[str, str]) -> str:
+    """A pattern for text whose every backslash is one of these escapes."""
+    return rf"^(?:[^\\]|\\[{re.escape(''.join(escapes))}])*$"
+
+
+def _without(escapes: Mapping[str, str], text: str) -> str:
+    return re.sub(r"\\(.)", lambda found: escapes[found[1]], text)

@@ -69,7 +69,7 @@ _SYNTAXES = {
     "['a', 'b']": _Syntax(rf"[\[({{]\s*((?:{_LITERAL}(?![\d.])\s*+,?\s*+)*+)[\])}}]", _LITERAL, _literal_element),
     '"a", "b"': _Syntax(r'("[^"]*"(?:\s*,\s*"[^"]*")*)', '"([^"]*)"'),
     "[a, b]": _Syntax(
-        r"""(?:[\[{]|\w*(?:Array|List|Seq)\()(?!\s*['"\[{])(.*)[\]})]""", "[^,]+", _bare_element
+        r"""(?:\[|\{(?!.*")|\w*(?:Array|List|Seq)\()(?!\s*['"\[{])(.*)[\]})]""", "[^,]+", _bare_element
     ),  # Spark
     "<a><b>": _Syntax(r"((?:<[^<>]+>\s*)+)", "<([^<>]+)>"),  # Stack Exchange
     "|a|b|": _Syntax(r"\|(.*)\|", r"[^|]+"),

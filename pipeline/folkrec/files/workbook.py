@@ -30,7 +30,7 @@ class _Sheet(TextFile):
     def _text(self) -> str:
         text = io.StringIO()
         with _book(self.file) as book:
-            rows = book.get_sheet_by_name(self.name).iter_rows()
+            rows = book.get_sheet_by_name(self.name, load_merged_cells=False).iter_rows()
             csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_as_text, row) for row in rows)
         return text.getvalue()
 

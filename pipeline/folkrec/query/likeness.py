@@ -10,7 +10,7 @@ import numpy as np
 
 from folkrec.core import scratch
 from folkrec.core.csr import Csr, power
-from folkrec.core.indexing import expand, offsets, pair_keys, run_starts
+from folkrec.core.indexing import expand, offsets, rising_order, run_starts, union
 from folkrec.store.chunked import Matrix
 from folkrec.tensor.stored import Tensor
 
@@ -26,8 +26,7 @@ class Vector(NamedTuple):
 
     @classmethod
     def summed(cls, indices: np.ndarray, values: np.ndarray) -> "Vector":
-        keys = np.sort(pair_keys(indices, np.arange(len(indices))))
-        order, indices = keys.astype(np.int32), (keys >> 32).astype(np.int32)
+        indices = indices[order := rising_order(indices)]
         starts = run_starts(indices)
         return cls(indices[starts], np.add.reduceat(values[order], starts) if len(starts) else values)
 
@@ -40,6 +39,14 @@ class Vector(NamedTuple):
     def where(self, keep: np.ndarray) -> "Vector":
         return Vector(self.indices[keep], self.values[keep])
 
+    def plus(self, other: "Vector") -> "Vector":
+        return Vector.summed(np.r_[self.indices, other.indices], np.r_[self.values, other.values])
+
+    def first(self, count: int) -> np.ndarray:
+        """The indices of the `best`, with ties cut off."""
+        best = self.best(count)
+        return best.indices[np.argsort(-best.values, kind="stable")[:count]]
+
     def best(self, count: int) -> "Vector":
         if len(self.indices) <= count:
             return self
@@ -48,45 +55,37 @@ class Vector(NamedTuple):
 
 def alike(tensor: Tensor, item: int, n: int, allowed: np.ndarray) -> Vector:
     """The scores of some allowed items, among which are the best `n`."""
-    posts, index = tensor.counts("item_posts"), np.array([item])
-    users, tags = tensor.transposes.item_users.select(index).indices, tag_vector(tensor, index)
-    together, has_all_users = _together(tensor, users)
-    by_tags, has_all_tags = _through_tags(tensor, tags)
+    item_users, item_tags = tensor.transposes.item_users, tensor.transposes.item_tags
+    users, tags = item_users.select(np.array([item])).indices, tag_vector(tensor, np.array([item]))
 
-    def scores(items: np.ndarray, shared_users: np.ndarray, tag_products: np.ndarray) -> np.ndarray:
-        own_posts = posts[items]
-        cosines = shared_users / np.sqrt(own_posts * float(len(users))) + tag_products * _inverse_norms(tensor)[items]
-        return cosines / 2 * own_posts / (own_posts + SHRINKAGE_POSTS)
+    def score_by_users(shared: Vector) -> Vector:
+        posts = tensor.counts("item_posts")[shared.indices]
+        return _shrunk(tensor, shared.indices, shared.values / np.sqrt(posts * float(len(users))))
 
-    def open_of(found: Vector) -> Vector:
+    def score_by_tags(products: Vector) -> Vector:
+        return _shrunk(tensor, products.indices, products.values * _inverse_norms(tensor)[products.indices])
+
+    def only_open(found: Vector) -> Vector:
         return found.where((found.indices != item) & (allowed[found.indices] if len(allowed) else True))
 
-    together, by_tags = open_of(together), open_of(by_tags)
-    halves = (
-        Vector(together.indices, scores(together.indices, together.values, 0 * together.values)),
-        Vector(by_tags.indices, scores(by_tags.indices, 0 * by_tags.values, by_tags.values)),
-    )
-    both = Vector.summed(*map(np.concatenate, zip(*halves, strict=True)))
+    shared, has_all_users = _together(tensor, users)
+    products, has_all_tags = _through_tags(tensor, tags)
+    by_users, by_tags = score_by_users(only_open(shared)), score_by_tags(only_open(products))
+    both = by_users.plus(by_tags)
     if has_all_users and has_all_tags:
         return both
-    count = n + _CANDIDATES
-    items = np.unique(
-        np.concatenate(
-            [
-                own.indices[np.argsort(-own.values, kind="stable")[:count]]
-                for own in (found.best(count) for found in (*halves, both))
-            ]
-        )
-    )
-    shared = (
-        together.at(items)
-        if has_all_users
-        else _sampled_sums(tensor.transposes.item_users, items, Vector(users, np.ones(len(users))), _SAMPLED_USERS)
-    )
-    products = (
-        by_tags.at(items) if has_all_tags else _tag_products(tensor, tensor.transposes.item_tags.select(items), tags)
-    )
-    return Vector(items, scores(items, shared, products))
+    items = union(*(found.first(n + _CANDIDATES) for found in (by_users, by_tags, both)))
+    if not has_all_users and len(items):
+        by_users = score_by_users(Vector(items, _shared_users(item_users, items, users)))
+    if not has_all_tags:
+        by_tags = score_by_tags(Vector(items, _tag_products(tensor, item_tags.select(items), tags)))
+    return Vector(items, by_users.at(items) + by_tags.at(items))
+
+
+def _shrunk(tensor: Tensor, items: np.ndarray, cosines: np.ndarray) -> Vector:
+    """One cosine's half of the score."""
+    posts = tensor.counts("item_posts")[items]
+    return Vector(items, cosines / 2 * posts / (posts + SHRINKAGE_POSTS))
 
 
 def _together(tensor: Tensor, users: np.ndarray) -> tuple[Vector, bool]:
@@ -123,15 +122,15 @@ def _tag_products(tensor: Tensor, counts: Csr, tags: Vector) -> np.ndarray:
     return shared.with_values(np.log1p(shared.values) * shared.indices).sums()
 
 
-def _sampled_sums(matrix: Matrix, rows: np.ndarray, vector: Vector, most: int) -> np.ndarray:
-    """Each row's sum of the vector at its columns, estimated from `most` of them where it has more."""
-    starts, lengths = matrix.indptr.gather(rows), matrix.lengths()[rows]
-    strides = -(-lengths // most)
+def _shared_users(item_users: Matrix, items: np.ndarray, users: np.ndarray) -> np.ndarray:
+    """How many of the users have each item, estimated from `_SAMPLED_USERS` of its own where it has more."""
+    starts, lengths = item_users.indptr.gather(items), item_users.lengths()[items]
+    strides = -(-lengths // _SAMPLED_USERS)
     counts = -(-lengths // strides)
-    entries = np.repeat(starts, counts) + expand(0 * starts, counts) * np.repeat(strides, counts)
-    columns = matrix.indices.gather(entries)
-    found = _dense(vector, columns, int(max(columns.max(), vector.indices[-1])) + 1)
-    return Csr(offsets(counts), columns, found).sums() * lengths / counts
+    entries = starts.repeat(counts) + expand(np.zeros_like(starts), counts) * strides.repeat(counts)
+    sampled = item_users.indices.gather(entries)
+    is_shared = _dense(Vector(users, np.ones(len(users))), sampled, int(max(sampled.max(), users.max())) + 1)
+    return Csr(offsets(counts), sampled, is_shared).sums() * lengths / counts
 
 
 def _dense(vector: Vector, indices: np.ndarray, size: int) -> np.ndarray:

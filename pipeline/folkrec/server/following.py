@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from folkrec.api.nights import exporting, is_exported, refresh_export
+from folkrec.api.night_export import exporting, is_exported, refresh_export
 from folkrec.core.errors import FolkrecError, InputError
 from folkrec.query import naming
 from folkrec.query.handles import Handle, Opened

@@ -93,7 +93,7 @@ class Site:
         try:
             return Night(**json.loads(content))
         except (ValueError, TypeError):
-            raise InputError(f"{self.path(name, _RECORD)} is damaged. `folkrec publish` makes a new night.") from None
+            raise InputError(f"{self.path(name, _RECORD)} is damaged. Delete it, and `folkrec publish` anew.") from None
 
     def previous(self, night: Night) -> str | None:
         """The night before, if it is still kept."""
