@@ -170,6 +170,18 @@ class Dense:
         shares = weights / np.maximum(weights.sum(1, keepdims=True), 1e-30) if normalize else weights
         return weights / self.posts.sum(0) @ self.posts.T @ shares
 
+    def pagerank(self, restart, damping=0.7):
+        """On FolkRank's graph, whose nodes are the items, the tags and the users."""
+        item_tag, user_tag, user_item = (
+            self.tensor.sum(0),
+            self.tensor.sum(1),
+            np.maximum(self.tensor.sum(2), self.posts),
+        )
+        items, tags, users = (np.zeros((len(own),) * 2) for own in (self.items, self.tags, self.users))
+        edges = np.block([[items, item_tag, user_item.T], [item_tag.T, tags, user_tag.T], [user_item, user_tag, users]])
+        walk = (1 - damping) * np.linalg.inv(np.eye(len(edges)) - damping * edges / edges.sum(1, keepdims=True))
+        return restart @ walk - walk.mean(0)
+
     def bayes(self, tags, exponents):
         tagged, counts = self.tensor.any(2).sum(0), self.tensor.sum(0)
         likelihood = (1 + counts) / (len(self.tags) + counts.sum(1, keepdims=True))

@@ -7,8 +7,8 @@ import folkrec
 import pandas as pd
 import pytest
 from folkrec.cli import execute
-from folkrec.core.settings import Settings
 from folkrec.methods import registry
+from folkrec.tensor.options import TagSettings
 from support import ROOT, fashions
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,10 +39,11 @@ def test_links_lead_somewhere(page):
             assert anchor in [h.lower().replace(" ", "-") for h in re.findall(r"^#+ (.*)", target.read_text(), re.M)]
 
 
-def test_every_setting_is_documented(method):
+def test_every_method_and_setting_is_documented():
     page = (ROOT / "docs/methods.md").read_text()
-    assert f"`{method}`" in page
-    assert all(f"`{key}`" in page for key in registry.load(method)(Settings()).options.flat())
+    names = [*registry.REGISTRY, *registry.FROM_IMPLICIT, *registry.TAG_METHODS]
+    keys = [key for section in (*registry.sections(()), TagSettings) for key in section.defaults()]
+    assert not [name for name in (*names, *keys) if f"`{name}`" not in page]
 
 
 def test_the_docs_describe_every_array(store, generated, generated_with_times, tmp_path):
@@ -56,8 +57,14 @@ def test_the_docs_describe_every_array(store, generated, generated_with_times, t
             parts = ("/indptr", "/indices", "/values") if meaning.startswith("CSR") else ("",)
             documented |= {path + part for part in parts if "/" in path}
     (names := tmp_path / "names.csv").write_text("id,name\njazz,Jazz\n")
-    folkrec.run(generated, tmp_path / "named", method="popular", item_names=names, tag_names=names, quiet=True)
-    folkrec.evaluate(generated, tmp_path / "tried", method="popular", repeats=1, quiet=True)
+    options = {
+        "method": ["blend", "itemknn"],
+        "item_tags": pd.DataFrame({"item": ["new"], "tag": ["jazz"]}),
+        "tag_aliases": pd.DataFrame({"spelling": ["jas"], "tag": ["jazz"]}),
+        "set": {"tags.clusters": 20, "itemknn.half_life": 1},
+    }
+    folkrec.run(generated_with_times, tmp_path / "named", item_names=names, tag_names=names, quiet=True, **options)
+    folkrec.evaluate(generated, tmp_path / "tried", task="tags", method="mix", repeats=1, quiet=True)
     rated = pd.read_csv(generated_with_times).assign(rating=lambda rows: 1 + rows.index % 5, plays=1)
     folkrec.evaluate(rated, tmp_path / "timed", weight_column="plays", windows=1, quiet=True)
     folkrec.run(fashions(), tmp_path / "fashions", method="popular", quiet=True)
@@ -65,8 +72,9 @@ def test_the_docs_describe_every_array(store, generated, generated_with_times, t
     alike = {
         "^(hosvd|cp)/": "hooi/",
         "^probs/": "diffusion/",
+        "^rp3beta/": "itemknn/",
         "(?<=^recommendations/)[^/]+": "METHOD",
-        "[0-9a-f]{24}": "KEY",
+        "[0-9a-f]{16,24}": "KEY",
     }
     stored = {path for own in (store, *(tmp_path / name for name in stores)) for path in folkrec.inspect(own)["arrays"]}
     for pattern, general in alike.items():

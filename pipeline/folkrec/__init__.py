@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from folkrec.query.exporting import export
     from folkrec.query.inspecting import inspect
     from folkrec.query.recommending import recommend
-    from folkrec.query.related import similar, suggest_tags
+    from folkrec.query.related import similar, similar_users
     from folkrec.query.results import Results, open
+    from folkrec.query.tags import related_tags, suggest_tags
     from folkrec.server.serving import serve
 
 _HOMES = {
@@ -43,7 +44,9 @@ _HOMES = {
     "run": "api.running",
     "serve": "server.serving",
     "similar": "query.related",
-    "suggest_tags": "query.related",
+    "similar_users": "query.related",
+    "related_tags": "query.tags",
+    "suggest_tags": "query.tags",
     "upgrade": "api.upgrading",
 }
 __all__ = [
@@ -64,10 +67,12 @@ __all__ = [
     "plan",
     "publish",
     "recommend",
+    "related_tags",
     "rollback",
     "run",
     "serve",
     "similar",
+    "similar_users",
     "suggest_tags",
     "update",
     "upgrade",

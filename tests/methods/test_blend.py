@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from folkrec.core.settings import Settings
 from folkrec.methods.blend import building, graph, ranker, sources, walker
-from folkrec.methods.blend.candidates import candidates
+from folkrec.methods.blend.candidates import usual_candidates
 from folkrec.methods.blend.method import Blend
 from folkrec.methods.blend.signals import SIGNALS
 from folkrec.store.snapshot import Snapshot
@@ -64,7 +64,7 @@ def test_the_walks_and_the_basis_agree_with_dense_numpy(tmp_path, small_blocks, 
     dense = Dense(rows := random_rows(11))
     snapshot = Snapshot.open(store := run(tmp_path, rows))
     scorer = Blend(Settings()).load(snapshot)
-    items, values, *_ = candidates(scorer.walker(scorer.tensor.block((0, len(dense.users)))))
+    items, values, *_ = usual_candidates(scorer.walker(scorer.tensor.block((0, len(dense.users)))))
 
     posts, counts = dense.posts, dense.tensor.sum(0)
     by_user, by_item = posts.sum(1, keepdims=True), posts.sum(0, keepdims=True)
@@ -100,7 +100,7 @@ def test_the_walks_and_the_basis_agree_with_dense_numpy(tmp_path, small_blocks, 
         "tag likeness": unit(np.sqrt(carried * idf)) @ vectors.T,
         "tag coverage": (np.maximum(carried - walker.COVERAGE_DISCOUNT, 0) / (carriers + 1)) ** 2 @ np.sqrt(capped).T,
     }
-    assert list(expected) == [signal.name for signal in SIGNALS if not signal.timed]
+    assert list(expected) == [signal.name for signal in SIGNALS if not signal.needs]
     for (name, matrix), found in zip(expected.items(), values, strict=True):
         np.testing.assert_allclose(found, np.take_along_axis(matrix, items, 1) * (items >= 0), 1e-4, 1e-4, err_msg=name)
     stacked = np.vstack([scaled, building.TAG_WEIGHT * vectors.T]) * in_head
@@ -136,7 +136,7 @@ def test_data_that_reaches_the_real_head_and_every_real_cap(tmp_path):
 
 def test_stored_weights_are_read_by_name(store):
     scorer = Blend(Settings()).load(store.snapshot())
-    found = candidates(scorer.walker(scorer.tensor.block((0, 20))))
+    found = usual_candidates(scorer.walker(scorer.tensor.block((0, 20))))
     usual = scorer.ranker.contributions(found)
     weights = {group: dict(reversed(own.items())) for group, own in reversed(scorer.ranker.weights.items())}
     del weights["tag coverage"]  # as in a store from before that signal
@@ -201,7 +201,7 @@ def test_the_trends_and_recent_signals_agree_with_dense_numpy(generated_with_tim
     np.testing.assert_allclose(array(store, "blend/item_times"), expected, 1e-3, 1e-5)
 
     scorer = Blend(Settings()).load(Snapshot.open(store))
-    found = candidates(scorer.walker(scorer.tensor.block((0, len(ages)))))
+    found = usual_candidates(scorer.walker(scorer.tensor.block((0, len(ages)))))
     later_posts = (ages[:, None, :] < ages[:, :, None]).sum(axis=2)
     latest = np.isfinite(ages) & (later_posts < walker.RECENT_POSTS)
     basis = unit(array(store, "blend/basis"))

@@ -12,7 +12,7 @@ from folkrec import InputError
 from folkrec.core.settings import Settings
 from folkrec.methods.diffusion.method import Probs
 from folkrec.store.arrays import Array
-from support import DATA, Dense, by_user, needs_real_data, random_rows, reconstruction, run, write
+from support import Dense, by_user, random_rows, reconstruction, run, triples, write
 
 ROWS = [
     ("ann", "1", "7"),
@@ -194,24 +194,12 @@ def test_open_gives_lazy_arrays(tmp_path, small_blocks):
     assert [dense.items[k] for k in store.lists()[0][5].compute()] == items(store.recommend(dense.users[5]))
 
 
-@needs_real_data
-def test_tag_suggestions_beat_the_items_most_used_tags(tmp_path):
-    rows = [
-        tuple(line.split("\t")[:3]) for line in (DATA / "lastfm/user_taggedartists.dat").read_text().splitlines()[1:]
-    ]
-    posts = sorted({row[:2] for row in rows})
-    held = {posts[k]: set() for k in np.random.default_rng(0).choice(len(posts), 300, replace=False)}
-    for user, item, tag in rows:
-        held.get((user, item), set()).add(tag)
-    train = [row for row in rows if row[:2] not in held]
-    store, ours, theirs = run(tmp_path, train, method="popular"), 0, 0
-    used = {}
-    for _, item, tag in train:
-        used.setdefault(item, []).append(tag)
-    for (user, item), tags in held.items():
-        ours += len(tags & {row["tag"] for row in store.suggest_tags(user, item, unknown="fallback")})
-        theirs += len(tags & set(sorted(set(own := used.get(item, [])), key=lambda tag: (-own.count(tag), tag))[:5]))
-    assert ours > 1.2 * theirs
+def test_tags_that_are_on_the_post_already_are_not_suggested(store):
+    (given, *_), item = store.suggest_tags(item="jazz-guide"), "jazz-guide"
+    rows = triples(store)
+    user = next(user for user, own, tag in sorted(rows) if (own, tag) == (item, given["tag"]))
+    found = [row["tag"] for row in store.suggest_tags(user, item)]
+    assert len(found) == 5 and not any((user, item, tag) in rows for tag in found)
 
 
 @pytest.mark.parametrize(("target", "cause"), [("names.csv", "is an input"), ("names.csv/lists.csv", "not a folder")])

@@ -29,7 +29,7 @@ def go(tmp_path):
 
 
 def test_only_what_changed_is_built(go, tmp_path):
-    assert len(go(method="trpr")) == 6
+    assert len(go(method="trpr")) == 7
     assert go(write(tmp_path / "renamed.csv", random_rows(0)), method="trpr", workers=1, memory="2G") == set()
     assert go(method="hooi") == {"recommendations/hooi"}
     assert go(method="trpr", n=5) == set() and len(folkrec.recommend(tmp_path / "store", "u020")) == 5

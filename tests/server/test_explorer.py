@@ -56,9 +56,16 @@ def test_from_the_store_to_a_user_and_on_to_an_item(browser, serve, tmp_path):
     np.testing.assert_allclose(shown, reconstruction(site / "current/store.zarr")[np.ix_(*places)].ravel(), 1e-2, 1e-6)
     assert texts(".heat .stripe") == [str(number) for number in np.unique(places[2] // 5)]
 
+    assert texts(".neighbours a") == [row["user"] for row in store.similar_users(MARKUP)]
+
     browser.find_element(By.CSS_SELECTOR, ".posts a").click()
     arrive(MARKUP)
     assert texts(".neighbours a") == [row["item"] for row in store.similar(MARKUP, n=20) if row["score"]]
+
+    browser.find_element(By.CSS_SELECTOR, "form[action=tag] input").send_keys("T001\n")
+    arrive("t001")
+    assert texts(".related a") == [row["tag"] for row in store.related_tags("t001", n=24)]
+    assert set(texts(".carriers a")) <= {item for _, item, tag in rows if tag == "t001"} and texts(".carriers a")
 
     browser.find_element(By.CSS_SELECTOR, "form[action=item] input").send_keys("<img src=y>\n")
     arrive("Not found")

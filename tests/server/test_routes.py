@@ -54,13 +54,16 @@ def test_answers_are_those_of_python(client_of, store):
         ("recommend", {"item": ["jazz-guide"], "tag": ["jazz"]}),
         ("recommend", {"user": "nobody", "unknown": "fallback"}),
         ("similar", {"item": "jazz-guide", "n": 4}),
+        ("similar", {"item": "jazz-guide", "with_tag": ["cooking"], "tag_share": 0}),
+        ("related-tags", {"tag": "jazz", "n": 3}),
+        ("similar-users", {"user": "user-1"}),
         ("suggest-tags", {"user": "user-1", "item": "jazz-notes"}),
     ]:
         assert client.get(f"/v1/{route}", params=asked).json() == getattr(store, route.replace("-", "_"))(**asked)
     pages = [item for offset in range(0, 80, 10) for item in items(client, user="user-1", offset=offset)]
     assert pages == items(client, user="user-1", n=80)
     assert client.post("/v1/posts", json=[]).status_code == 405
-    assert len(client.get("/openapi.json").json()["paths"]) == 8
+    assert len(client.get("/openapi.json").json()["paths"]) == 10
 
 
 def test_writes_count_at_once(client_of, site):

@@ -1,28 +1,60 @@
-"""nDCG@10 on fixed splits: folkrec's defaults beside four peers that are tuned on the validation pairs.
+"""Every method on the public data: on fixed random splits and by time. Also tag suggestions, and a catalogue's effect.
 
-SPLITS has a folder for each data set, with train.txt, val.txt and test.txt. All lists are scored by
-`folkrec evaluate`, so every side gets the same fallback for users that it knows nothing of. Figures are
-means over `DRAWS` relabellings of the ids, each with a seed of its own.
+DATA has lastfm/, movielens-hetrec/, movielens-small/ and splits/. `blend` and the `suggester` keep their defaults. Each
+method with a grid is tuned for each data set: on val.txt, or on the four windows before those that are scored. Figures
+for items are means over `DRAWS` relabellings of the ids, each with a seed of its own.
 """
 
 import argparse
+import json
+import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from itertools import product
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import folkrec
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from harness import table
-from implicit.als import AlternatingLeastSquares
-from threadpoolctl import threadpool_limits
 
-Trial = tuple[str, np.ndarray]  # settings, and dense user × item scores
-
-
+Options = dict[str, Any]  # of `folkrec.evaluate`
+Grid = Mapping[str, list[Any]]
 DRAWS = 3
+EARLIER = {"windows": 4, "set": {"evaluate.until": 0.7}}
+RANKS = {"tensor.rank": [16, 64]}
+GRIDS: dict[str, Grid] = {  # the first word is the method
+    "blend": {},
+    "hybrid": {"hybrid.heat": [0, 0.2, 0.4], "hybrid.tags": [0.1, 0.3, 0.6]},
+    "diffusion": {"diffusion.epsilon": [0.06, 1]},
+    "probs": {},
+    "folkrank": {"folkrank.damping": [0.5, 0.7]},
+    "rp3beta": {"rp3beta.alpha": [0.3, 0.6, 0.9], "rp3beta.beta": [0, 0.3], "rp3beta.neighbours": [100, 400]},
+    "itemknn": {"itemknn.shrink": [0, 10, 100], "itemknn.neighbours": [100, 400]},
+    "ease": {"ease.penalty": [10, 100, 1000]},
+    "ease with tags": {"ease.penalty": [100, 1000], "ease.tag_weight": [1.5, 4]},
+    "als": {"als.factors": [64, 256], "als.penalty": [10, 50], "als.confidence": [10, 40]},
+    "bpr": {"bpr.penalty": [0.01, 0.05], "bpr.learning_rate": [0.01, 0.05]},
+    "trpr": RANKS,
+    "hooi": RANKS,
+    "max": RANKS,
+    "cp": {},
+    "cts": {},
+    "trending": {},
+    "popular": {},
+}
+HALF_LIVES = {  # join the grid where there are times
+    "trending": [0.001, 0.003, 0.01, 0.03, 0.1, 0.3],
+    **{method: [0, 0.02, 0.1] for method in ("rp3beta", "itemknn", "ease")},
+}
+TAG_GRIDS = {
+    "mix.item_share": [0.3, 0.5, 0.6, 0.7, 0.8, 0.9],
+    "bll.item_share": [0.1, 0.3, 0.5, 0.7, 0.9],
+    "folkrank.damping": [0.3, 0.5, 0.7],
+}
+TAGGED = {"Last.fm": "lastfm/user_taggedartists.dat", "MovieLens": "movielens-hetrec/user_taggedmovies-timestamps.dat"}
+evaluate = partial(folkrec.evaluate, ranking_score=False, quiet=True)
 
 
 def relabelled(rows: pd.DataFrame, draw: int) -> pd.DataFrame:
@@ -35,130 +67,111 @@ def relabelled(rows: pd.DataFrame, draw: int) -> pd.DataFrame:
     return rows.assign(**hashed).sample(frac=1, random_state=draw)
 
 
-class Split:
-    """Training rows as matrices, and the pairs that lists should find."""
-
-    def __init__(self, rows: pd.DataFrame, pairs: pd.DataFrame) -> None:
-        (user, self.users), (item, self.items), (tag, _) = (
-            pd.factorize(rows[axis]) for axis in ("user", "item", "tag")
-        )
-        ones, tagged = np.ones(len(rows), np.float32), tag >= 0
-        self.posts = sp.csr_matrix((ones, (user, item))).sign()
-        self.tags = sp.csr_matrix((ones[tagged], (tag[tagged], item[tagged])), (tag.max() + 1, len(self.items)))
-        user, item = self.users.get_indexer(pairs.iloc[:, 0]), self.items.get_indexer(pairs.iloc[:, 1])
-        known = (user >= 0) & (item >= 0)
-        self.held = sp.csr_matrix((np.ones(known.sum()), (user[known], item[known])), self.posts.shape)
-        self.wanted = np.bincount(user[user >= 0], minlength=len(self.users))
-
-    def top(self, scores: np.ndarray) -> np.ndarray:
-        scores[self.posts.nonzero()] = -np.inf
-        best = np.argpartition(scores, -10, axis=1)[:, -10:]
-        return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), axis=1), 1)
-
-    def tag_vectors(self) -> sp.csr_matrix:
-        """Tag × item tf-idf, with each item at length one."""
-        tags = sp.diags(np.log(len(self.items) / self.tags.getnnz(axis=1))) @ self.tags.log1p()
-        return (tags @ sp.diags(1 / np.maximum(sp.linalg.norm(tags, axis=0), 1e-9))).tocsr()
-
-    def gain(self, lists: np.ndarray) -> float:
-        """The sum of the users' nDCG@10."""
-        discounts = 1 / np.log2(np.arange(10) + 2)
-        hits = self.held[np.arange(len(lists))[:, None], lists].toarray()
-        return float(np.sum(hits @ discounts / np.cumsum(discounts)[np.clip(self.wanted, 1, 10) - 1]))
-
-
-def als(split: Split, only: str | None = None) -> Iterator[Trial]:
-    for factors, penalty, confidence in product((64, 256), (1, 10, 50), (2, 10, 40)):
-        if only in (None, settings := f"{factors} factors, λ {penalty}, α {confidence}"):
-            with threadpool_limits(1, "blas"):
-                model = AlternatingLeastSquares(
-                    factors=factors, regularization=penalty, alpha=confidence, random_state=0
-                )
-                model.fit(split.posts, show_progress=False)
-            yield settings, model.user_factors @ model.item_factors.T
-
-
-def rp3beta(split: Split, only: str | None = None) -> Iterator[Trial]:
-    for alpha, beta in product((0.2, 0.4, 0.6, 0.8, 1.0), (0, 0.2, 0.4, 0.6)):
-        if only in (None, settings := f"α {alpha}, β {beta}"):
-            yield settings, walked(split.posts, split.posts, alpha, beta)
-
-
-def walked(posts: sp.csr_matrix, weighted: sp.csr_matrix, alpha: float, beta: float) -> np.ndarray:
-    """RP3beta, whose first and last steps follow the `weighted` posts."""
-    by_user, by_item = posts.sum(axis=1).A1, posts.sum(axis=0).A1
-    arrivals = (weighted @ sp.diags(by_item**-alpha) @ posts.T @ sp.diags(by_user**-alpha)).toarray()
-    return arrivals @ weighted * by_item**-beta
-
-
-def _ease(split: Split, rows: sp.csr_matrix, penalty: float) -> np.ndarray:
-    """Steck's closed form through the rows' Gram matrix, since an item × item one is too large for Delicious."""
-    gram = (rows @ rows.T).toarray() + penalty * np.eye(rows.shape[0], dtype=np.float32)
-    inverse, columns = np.linalg.inv(gram), rows.T.tocsr()
-    parts = (columns[start : start + 4096] for start in range(0, columns.shape[0], 4096))
-    leverage = np.concatenate([part.multiply(part @ inverse).sum(axis=1).A1 for part in parts])
-    return (columns @ inverse[:, : len(split.users)]).T * (-penalty / (1 - leverage))
-
-
-def ease(split: Split, only: str | None = None) -> Iterator[Trial]:
-    for penalty in (1, 3, 10, 30, 100, 200, 400, 1000, 3000, 10000):
-        if only in (None, settings := f"λ {penalty}"):
-            yield settings, _ease(split, split.posts, penalty)
-
-
-def ease_with_tags(split: Split, only: str | None = None) -> Iterator[Trial]:
-    for weight, penalty in product((0.5, 1.5, 4, 10), (30, 100, 400, 2000)):
-        if only in (None, settings := f"tags × {weight}, λ {penalty}"):
-            yield (
-                settings,
-                _ease(split, sp.vstack([split.posts, weight * split.tag_vectors()], "csr", np.float32), penalty),
-            )
-
-
-PEERS: dict[str, Callable[..., Iterator[Trial]]] = {
-    "implicit ALS": als,
-    "RP3beta": rp3beta,
-    "EASE": ease,
-    "EASE with tags": ease_with_tags,
-}
+def with_axes(rows: pd.DataFrame, count: int = 3) -> pd.DataFrame:
+    return rows.rename(columns=dict(zip(rows.columns[:count], ("user", "item", "tag"), strict=False)))
 
 
 def read(folder: Path, draw: int) -> list[pd.DataFrame]:
-    """The training rows, the validation pairs and the test pairs."""
+    """A fixed split's training rows, validation pairs and test pairs."""
     tables = (pd.read_csv(folder / f"{name}.txt", sep="\t", dtype=str) for name in ("train", "val", "test"))
-    return [relabelled(own.set_axis(["user", "item", "tag"][: own.shape[1]], axis=1), draw) for own in tables]
+    return [relabelled(with_axes(own), draw) for own in tables]
 
 
-def compare(folder: Path, work: Path) -> list[str]:
-    split, chosen = Split(*read(folder, 0)[:2]), {}
-    for name, trials in PEERS.items():
-        gains = {settings: split.gain(split.top(scores)) for settings, scores in trials(split)}
-        chosen[name] = max(gains, key=gains.__getitem__)
-    found = []
-    for draw in range(DRAWS):
-        train, _, test = read(folder, draw)
-        split, files = Split(train, test), {name: work / f"{name}.parquet" for name in PEERS}
-        for name, trials in PEERS.items():
-            ((_, scores),) = trials(split, chosen[name])
-            lists = {"user": split.users.repeat(10), "item": split.items[split.top(scores).ravel()]}
-            pd.DataFrame(lists).to_parquet(files[name])
-        found.append(folkrec.evaluate(train, test=test, lists=files, seed=draw, quiet=True)["methods"])
-    ndcg = {name: [own[name]["ndcg@10"] for own in found] for name in found[0]}
-    cells = [f"{np.mean(ndcg[name]):.4f} ({chosen[name]})" for name in PEERS]
-    return [
-        folder.name,
-        *cells,
-        f"**{np.mean(ndcg['blend']):.4f}** ({min(ndcg['blend']):.4f} to {max(ndcg['blend']):.4f})",
-    ]
+def fixed(folder: Path, draw: int) -> tuple[Options, Options]:
+    """What to tune on, and what to score."""
+    train, validation, test = read(folder, draw)
+    return {"inputs": train, "test": validation}, {"inputs": train, "test": test}
+
+
+def by_time(file: Path, draw: int) -> tuple[Options, Options]:
+    rows = {"inputs": relabelled(with_axes(pd.read_csv(file, sep="\t")), draw)}
+    return rows | EARLIER, rows
+
+
+def with_ratings(folder: Path, draw: int) -> tuple[Options, Options]:
+    tags, ratings = with_axes(pd.read_csv(folder / "tags.csv")), with_axes(pd.read_csv(folder / "ratings.csv"), 2)
+    rows = {"inputs": relabelled(tags.assign(tag=tags.tag.str.casefold()), draw), "posts": relabelled(ratings, draw)}
+    return rows | EARLIER, rows
+
+
+def best_settings(found: Mapping[str, Any], method: str) -> dict[str, Any]:
+    labels = [label for label, variant in found["variants"].items() if variant["method"] == method]
+    return found["variants"][max(labels, key=lambda label: found["methods"][label][found["headline"]])]["swept"]
+
+
+def every_method(name: str, sides: Callable[[int], tuple[Options, Options]]) -> dict[str, float]:
+    tuning, scored, found = sides(0)[0], [sides(draw)[1] for draw in range(DRAWS)], {}
+    with tempfile.TemporaryDirectory() as work:
+        for row, grid in GRIDS.items():
+            method = row.split()[0]
+            if "windows" in tuning and method in HALF_LIVES:
+                grid = {**grid, f"{method}.half_life": HALF_LIVES[method]}
+            run = partial(evaluate, method=method, at=10)
+            chosen = best_settings(run(out=f"{work}/tuning", sweep=grid, **tuning), method) if grid else {}
+            results = (run(out=f"{work}/{draw}", set=chosen, seed=draw, **own) for draw, own in enumerate(scored))
+            values = [own["methods"][method]["ndcg@10"] for own in results]
+            found[row] = float(np.mean(values))
+            print(name, row, json.dumps(chosen), *(f"{value:.4f}" for value in values), file=sys.stderr, flush=True)
+    return found
+
+
+def items(data: Path) -> None:
+    sets = {
+        **{f"{name}, by time": partial(by_time, data / file) for name, file in TAGGED.items()},
+        "MovieLens small, by time": partial(with_ratings, data / "movielens-small"),
+        **{
+            f"{name}, random": partial(fixed, data / "splits" / name.lower().replace(".", ""))
+            for name in (*TAGGED, "Delicious")
+        },
+    }
+    columns = [every_method(name, sides) for name, sides in sets.items()]
+    table(("nDCG@10", *sets), ([f"`{row}`", *(_cell(column, row) for column in columns)] for row in GRIDS))
+
+
+def _cell(column: Mapping[str, float], row: str) -> str:
+    return f"**{column[row]:.4f}**" if column[row] == max(column.values()) else f"{column[row]:.4f}"
+
+
+def tags(data: Path) -> None:
+    def row(name: str) -> list[str]:
+        run = partial(evaluate, data / TAGGED[name], task="tags")
+        tuned = run(sweep=TAG_GRIDS, **EARLIER)
+        chosen = {key: best_settings(tuned, key.split(".")[0])[key] for key in TAG_GRIDS}
+        cells = []
+        for settings in ({}, chosen):
+            ours, *others = (own["f1@5"] for own in run(set=settings)["methods"].values())
+            cells += [*(f"{value:.4f}" for value in others), f"{ours / max(others):.2f}×"]
+        return [name, f"{ours:.4f}", *cells]
+
+    baselines = ("`mix`", "`bll`", "`folkrank`", "Lead")
+    table(("F1@5", "`suggester`", *baselines, *(f"{name}, tuned" for name in baselines)), map(row, TAGGED))
+
+
+def catalogue(data: Path) -> None:
+    genres = {"item_tags": data / "movielens-hetrec/movie_genres.dat"}
+
+    def rows() -> Iterator[list[str]]:
+        for name, options in {
+            "without genres": {},
+            "with genres": genres,
+            "and `blend.unposted=1`": genres | {"set": {"blend.unposted": 1}},
+        }.items():
+            found = evaluate(data / TAGGED["MovieLens"], **options)
+            cold, figures = found["by_popularity"]["blend"]["0"], found["methods"]["blend"]
+            accuracy = (f"{figures[metric]:.4f}" for metric in ("ndcg@10", "precision@10"))
+            yield [name, *accuracy, f"{cold['listed']:.1%}", f"{cold['hits']} of {cold['posts']:,}"]
+
+    table(("`blend`", "nDCG@10", "Precision@10", "Cold films in the lists", "Cold test posts found"), rows())
 
 
 def main() -> None:
+    tables = {own.__name__: own for own in (items, tags, catalogue)}
     arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("splits", type=Path)
-    folders = sorted(file.parent for file in arguments.parse_args().splits.glob("*/train.txt"))
-    with tempfile.TemporaryDirectory() as work:
-        header = ("Split", *PEERS, "`blend`")
-        table(header, (compare(folder, Path(work)) for folder in folders))
+    arguments.add_argument("data", type=Path)
+    arguments.add_argument("only", nargs="*", help=f"some of: {', '.join(tables)}")
+    options = arguments.parse_args()
+    for name in options.only or tables:
+        tables[name](options.data)
 
 
 if __name__ == "__main__":

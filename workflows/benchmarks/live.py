@@ -70,6 +70,8 @@ def queries(bench: Bench, data: str) -> None:
         "The same with reasons": lambda k: store.recommend(users[k], item=items[k], why=True),
         "Similar items": lambda k: store.similar(items[k]),
         "Tag suggestions": lambda k: store.suggest_tags(users[k], items[k]),
+        "Related tags": lambda k: store.related_tags(sample.tags[k]),
+        "Similar users": lambda k: store.similar_users(users[k]),
     }
     table(
         (data, "Median"),
@@ -129,6 +131,8 @@ def http(bench: Bench, data: str) -> None:
     others = {
         "Similar items": [f"/v1/similar?{urlencode({'item': item})}" for item in sample.items],
         "Tag suggestions": [f"/v1/suggest-tags?{pair}" for pair in pairs],
+        "Related tags": [f"/v1/related-tags?{urlencode({'tag': tag})}" for tag in sample.tags],
+        "Similar users": [f"/v1/similar-users?{urlencode({'user': user})}" for user in sample.users],
     }
     blocked = list({store.recommend(user)[0]["item"] for user in sample.users[:100]})
 

@@ -59,6 +59,15 @@ def dense_candidates(model: list[np.ndarray], seen: sp.csr_matrix, users: np.nda
         return np.array(list(pool.map(one, users)))
 
 
+def item_neighbours(seen: sp.csr_matrix, neighbours: int) -> np.ndarray:
+    """Each user's ten best scores. implicit counts an item among its own neighbours."""
+    from implicit.nearest_neighbours import CosineRecommender
+
+    model = CosineRecommender(K=neighbours + 1, num_threads=CPU_COUNT)
+    model.fit(seen, show_progress=False)
+    return model.recommend(np.arange(seen.shape[0]), seen, 10)[1]
+
+
 def write_chunks(folder: Path, shape: list[int], chunks: list[int]) -> None:
     """As many uncompressed chunks, with nothing to compute and no checksum."""
     array = zarr.create_array(folder, shape=shape, chunks=chunks, dtype="float32", compressors=None)

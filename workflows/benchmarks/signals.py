@@ -12,9 +12,10 @@ import folkrec
 import numpy as np
 from accuracy import DRAWS, read
 from folkrec.methods.blend import ranker
+from folkrec.methods.blend.graph import Given
 from harness import table
 
-GROUPS = ranker.prior(timed=False)
+GROUPS = ranker.prior(Given.NOTHING)
 FAMILIES = {
     "both spectral signals": ("spectral", "spectral likeness"),
     "both neighbour signals": ("neighbours", "closest neighbours"),

@@ -104,6 +104,21 @@ def diffusion(bench: Bench) -> Iterator[Row]:
         yield data, "sparse_dot_topn", ours.seconds, peer.seconds
 
 
+def itemknn(bench: Bench) -> Iterator[Row]:
+    """Item neighbours and top 10, by the cosine and with 100 each"""
+    options: dict[str, Any] = {"method": "itemknn", "set": {"itemknn.shrink": 0}}
+    for data in bench.available("Last.fm", *GENERATED):
+        store = prepared(bench, data, **options)
+        ours, peer = bench.race(
+            partial(stages, bench, data, ("itemknn", "recommendations/itemknn"), **options),
+            partial(timed, peers.item_neighbours, peers.posts(store), 100),
+        )
+        # The two keep different neighbours where cosines tie, as those of rare items do.
+        ratio = np.nanmedian(peers.read(store, "recommendations/itemknn/score") / peer.answer)
+        require(abs(ratio - 1) < 0.05, f"the lists' scores, by a factor of {ratio:.2f}")
+        yield data, "implicit's `CosineRecommender`", ours.seconds, peer.seconds
+
+
 def ingest(bench: Bench) -> Iterator[Row]:
     """Ingest of text ids"""
     for data in ("paper", "tenth", "many users"):
@@ -170,7 +185,8 @@ def times(bench: Bench) -> Iterator[Row]:
 
 
 RACES: dict[str, Callable[[Bench], Iterator[Row]]] = {
-    race.__name__: race for race in (whole, tucker, search, stripes, diffusion, ingest, awkward, times, cores, cluster)
+    race.__name__: race
+    for race in (whole, tucker, search, stripes, diffusion, itemknn, ingest, awkward, times, cores, cluster)
 }
 
 

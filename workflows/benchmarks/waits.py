@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import folkrec
-from folkrec.methods.registry import REGISTRY
+from folkrec.methods.registry import FROM_IMPLICIT, REGISTRY
 from harness import Bench, Timed, answer, command, table
 
 
@@ -32,20 +32,22 @@ def _waits(bench: Bench, data: str) -> Iterator[tuple[str, str]]:
     first = command("run", file, "--out", bench.fresh(), "--quiet", env=cold)
     yield "the first `run`, which compiles (once)", f"{first.seconds:.3g}"
     answer("run", file, "--out", bench.fresh(), "--method", ",".join(REGISTRY), "--set", "tensor.sweeps=2")
-    for method in reversed(REGISTRY):
+    for method in reversed([*REGISTRY, *FROM_IMPLICIT]):
         finished = answer_only("run", file, "--out", bench.fresh(), "--method", method)
         yield f"`run --method {method}` (once)", f"{finished.seconds:.3g}, {finished.peak_bytes >> 20:,} MiB"
     yield "the same `run` again", cli("run", file, "--out", store)
-    user, item = (folkrec.open(store).ids(axis)[100] for axis in ("user", "item"))
+    user, item, tag = (folkrec.open(store).ids(axis)[100] for axis in ("user", "item", "tag"))
     for label, query, options in (
         ("a stored list", folkrec.recommend, {"user": user}),
         ("a filtered list", folkrec.recommend, {"user": user, "deny": item}),
         ("a new user's list with reasons", folkrec.recommend, {"item": item, "why": True}),
         ("similar items", folkrec.similar, {"item": item}),
         ("tag suggestions", folkrec.suggest_tags, {"user": user, "item": item}),
+        ("related tags", folkrec.related_tags, {"tag": tag}),
+        ("similar users", folkrec.similar_users, {"user": user}),
     ):
         flags = [part for key, value in options.items() for part in (f"--{key}", value) if part is not True]
-        words = [item] if query is folkrec.similar else flags
+        words = flags if query in (folkrec.recommend, folkrec.suggest_tags) else options.values()
         yield label, cli(query.__name__.replace("_", "-"), store, *words)
     for suffix in ("csv", "parquet", "jsonl"):
         yield f"`export` as {suffix}", cli("export", store, bench.work / f"lists.{suffix}")

@@ -59,6 +59,9 @@ def begun(site: Site, order: Order, current: Night | None, fence: Fence) -> tupl
         snapshot = Snapshot.open(site.path(current.name, STORE))
         earlier, inherited, since = Earlier(snapshot), {**_settings_of(snapshot), **current.columns}, current.position
         options |= _inherited_names(site, current, snapshot, options)
+        if options.get("tag_aliases") is None and snapshot.holds("aliases/tag"):
+            spellings, tags = (arrow.from_texts(snapshot.array(f"aliases/{own}").read()) for own in ("ids/tag", "tag"))
+            options["tag_aliases"] = pa.table({"spelling": spellings, "tag": tags})
     changes = Changes(earlier, _journal_tables(site.journal, night, since if earlier else None), forgotten)
     request = Request(order.inputs, options, SiteInput(changes, order.remove, inherited))
     columns = {key: value for key, value in request.settings.values.items() if key.endswith("_column")}
@@ -70,9 +73,8 @@ def begun(site: Site, order: Order, current: Night | None, fence: Fence) -> tupl
 def _recipe(order: Order, current: Night | None, forgotten: Forgotten) -> str:
     """It is the same for a command that is repeated on the same files."""
     options = {name: value for name, value in order.options.items() if name not in _HOW_TO_RUN}
-    given = [
-        own for name in (order.inputs, order.remove, options.get("posts"), options.get("seen")) for own in listed(name)
-    ]
+    inputs = order.inputs, order.remove, *map(options.get, ("posts", "seen", "item_tags", "tag_aliases"))
+    given = [own for name in inputs for own in listed(name)]
     files = [(file.location, file.stamp) for path in filter(is_path, given) for file in Finder().files(path)]
     parts = [order.goes_on, current and current.name, forgotten.identity, options, files]
     return hashlib.sha256(json.dumps(parts, default=str, sort_keys=True).encode()).hexdigest()[:24]

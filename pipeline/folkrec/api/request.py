@@ -17,6 +17,7 @@ from folkrec.files.marks import mark_of
 from folkrec.files.outputs import Output
 from folkrec.files.temporary import temporary_folder
 from folkrec.methods import registry
+from folkrec.methods.base import Method
 from folkrec.runtime import reuse
 from folkrec.runtime.compute import executing
 from folkrec.runtime.executor import Executor
@@ -24,19 +25,24 @@ from folkrec.runtime.pipeline import Pipeline, opened
 from folkrec.runtime.progress import Reporter
 from folkrec.runtime.stage import Stage
 from folkrec.store.objects import resolve
-from folkrec.tensor import names
+from folkrec.tensor import aliases, names
 from folkrec.tensor.changes import Changes, Kind
 from folkrec.tensor.dataset import Dataset, fingerprints
-from folkrec.tensor.options import DataOptions
+from folkrec.tensor.ingest import TagRules
+from folkrec.tensor.options import DataOptions, TagSettings
 
 
 class Options(TypedDict, total=False):
     """Each is the command-line option of the same name."""
 
-    method: str | Sequence[str]
+    method: Any
     n: int
     posts: Any
     seen: Any
+    item_tags: Any
+    item_tag_columns: str | Sequence[str | int]
+    item_tag_separator: str
+    tag_aliases: Any
     time_column: str | int
     date_order: str
     rating_column: str | int
@@ -72,6 +78,9 @@ class Options(TypedDict, total=False):
 _PLAIN_KEYS = ("method", "n", "workers", "memory", "cluster")  # what a config file can hold beside settings
 
 
+_FURTHER_INPUTS = {Kind.POSTS: "posts", Kind.SEEN: "seen", Kind.ITEM_TAGS: "item_tags"}
+
+
 class SiteInput(NamedTuple):
     """What a site adds to a request."""
 
@@ -83,7 +92,7 @@ class SiteInput(NamedTuple):
 class Request:
     """Options override ``set``, which overrides the config file."""
 
-    def __init__(self, inputs: Any, options: Options, site: "SiteInput | None" = None) -> None:
+    def __init__(self, inputs: Any, options: Options, site: SiteInput | None = None) -> None:
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"unexpected option {sorted(unknown)[0]!r}")
         given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
@@ -91,17 +100,15 @@ class Request:
         values = {**(site.inherited if site else {}), **values}
         self.given = {key: values.pop(key) for key in _PLAIN_KEYS if key in values} | given
         self.site = site
-        values |= flatten(given.get("set", {}))
+        self.method_names, of_instances = _method_names(self.given.get("method"))
+        values |= of_instances | flatten(given.get("set", {}))
         values |= {f"data.{name}": given[name] for name in DataOptions.model_fields if name in given}
         self.settings = Settings(values | {key: given[key] for key in ("seed",) if key in given})
-        check(self.settings)
-        named = [name for entry in listed(self.given.get("method")) for name in str(entry).split(",")]
-        self.methods = [registry.load(name.strip()) for name in dict.fromkeys(named or [registry.DEFAULT])]
+        self.check(self.settings)
         self.n = list_length(self.given.get("n", 10))
         self.force = given.get("force", False)
         self.reporter = Reporter(quiet=given.get("quiet", False))
         self.inputs = listed(inputs)
-        self.dataset = self.dataset_under(self.settings)
         self.names = {
             axis: names.open_names(
                 axis,
@@ -111,25 +118,55 @@ class Request:
             for axis in ("item", "tag")
             if (source := given.get(f"{axis}_names")) is not None
         }
-        self._read = [*self.dataset.files, *(reader.file for reader in self.names.values())]
+        self.files = [reader.file for reader in self.names.values()]
+        self._aliases = None
+        if "tag_aliases" in given:
+            self.files.append(file := as_file(given["tag_aliases"], "tag_aliases"))
+            self._aliases = aliases.open_aliases(file, self.settings.of(DataOptions).encoding)
+        self.dataset = self.dataset_under(self.settings)
+        self.files += self.dataset.files
         if "config" in given and Path(given["config"]).is_file():
-            self._read.append(named_file(os.fspath(given["config"])))
+            self.files.append(named_file(os.fspath(given["config"])))
         self._targets: list[str] = []
 
+    @lazy
+    def methods(self) -> list[type[Method]]:
+        for name in self.method_names:
+            registry.check_installed(name)
+        return [registry.load(name) for name in self.method_names or [registry.DEFAULT]]
+
+    def check(self, settings: Settings) -> None:
+        """Refuse unknown keys and bad values, loading the methods only if there are keys for them."""
+        sections: list[type[Section]] = [DataOptions, TagSettings, EvaluateOptions]
+        if {key.partition(".")[0] for key in settings.values} - {"seed", *(own.section for own in sections)}:
+            sections += registry.sections(self.method_names)
+        settings.check(sections)
+        _ = settings.seed
+
     def dataset_under(self, settings: Settings) -> Dataset:
-        given = {Kind.TAGS: self.inputs, **{kind: listed(self.given.get(kind)) for kind in (Kind.POSTS, Kind.SEEN)}}
-        if self.site is None:
-            return Dataset(given, settings.of(DataOptions))
-        given[Kind.REMOVE] = listed(self.site.remove)
-        return Dataset(given, settings.of(DataOptions), changes=self.site.changes)
+        given = {kind: listed(self.given.get(option)) for kind, option in _FURTHER_INPUTS.items()}
+        given = {Kind.TAGS: self.inputs, **given, Kind.REMOVE: listed(self.site.remove) if self.site else []}
+        changes = self.site.changes if self.site else None
+        return Dataset(given, settings.of(DataOptions), changes=changes, tags=self.tag_rules(settings))
+
+    def tag_rules(self, settings: Settings) -> TagRules:
+        """Where tags have names, the aliases and the catalogue may use those."""
+        form, has_catalogue = settings.of(DataOptions).tag_form, "item_tags" in self.given
+        is_named = "tag" in self.names and (has_catalogue or self._aliases)
+        by_name = aliases.ids_by_name(self.names["tag"], form) if is_named else {}
+        return TagRules(
+            aliases=aliases.read_aliases(self._aliases, form, by_name) if self._aliases else aliases.NO_ALIASES,
+            ids_by_name=by_name if has_catalogue else {},
+            clusters=settings.of(TagSettings).clusters,
+        )
 
     def also_reads(self, files: Iterable[InputFile]) -> None:
         """To be called before any `output`."""
-        self._read += files
+        self.files += files
 
     @lazy
     def _input_marks(self) -> set[str]:
-        return set(map(mark_of, self._read))
+        return set(map(mark_of, self.files))
 
     def output(self, target: PathLike, kind: str) -> Output:
         """A bad path is refused here, before any work is done."""
@@ -178,10 +215,19 @@ class Request:
         return stages
 
 
-def check(settings: Settings) -> None:
-    """Refuse unknown keys and bad values, loading the methods only if there are keys for them."""
-    sections: list[type[Section]] = [DataOptions, EvaluateOptions]
-    if any(not key.startswith(("data.", "evaluate.")) for key in settings.values.keys() - {"seed"}):
-        sections += [registry.load(name).section for name in registry.REGISTRY]
-    settings.check(sections)
-    _ = settings.seed
+def _method_names(given: Any) -> tuple[list[str], dict[str, Any]]:
+    """Their names, and the settings of those that are instances."""
+    names: list[str] = []
+    settings: dict[str, Any] = {}
+    for method in listed(given):
+        if isinstance(method, str):
+            names += [name.strip() for name in method.split(",")]
+            continue
+        if (name := registry.name_of(method)) in names:
+            raise InputError(f"Two methods are called {name}. Compare settings with `--sweep`, or rename a class.")
+        names.append(name)
+        if not isinstance(method, type):
+            from folkrec.methods.own.adapter import settings_of
+
+            settings |= settings_of(method, name)
+    return list(dict.fromkeys(names)), settings

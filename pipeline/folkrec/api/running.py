@@ -12,6 +12,7 @@ from folkrec.files.outputs import Output
 from folkrec.files.tabular import format_of
 from folkrec.kernels.top import EVERYTHING
 from folkrec.methods import lists, newcomers
+from folkrec.methods.tagging.suggester import Suggester
 from folkrec.query.exporting import write_lists
 from folkrec.query.handles import Opened
 from folkrec.query.lists import Lists
@@ -49,10 +50,10 @@ def run(
     if out is None:
         raise InputError("Say where the store goes with `--out`.")
     request = Request(inputs, options)
+    names = [method.name for method in request.methods]
     if export is not None:
         format_of(export)
     bad_rows, output = request.bad_rows(), request.optional_output(export, "export")
-    names = [method.name for method in request.methods]
     with request.pipeline(out) as pipeline:
         stages = build(request, pipeline, bad_rows)
         tensor = Tensor.of(pipeline.snapshot)
@@ -143,4 +144,6 @@ def _stages(request: Request, tensor: Stage, pipeline: Pipeline) -> list[Stage]:
         n = method.with_spare(request.n) if request.site else request.n
         wanted.append(lists.stage(method, tensor, orders, n, snapshot))
     fallback = [newcomers.stage(tensor)] if request.dataset.has("time") else []
-    return [*request.name_stages(tensor, pipeline), *fallback, *wanted]
+    is_without = reuse.is_current(orders, snapshot) and Suggester.name not in snapshot.stages  # until it is upgraded
+    suggester = () if is_without else Suggester(request.settings).stages(tensor, orders)
+    return [*request.name_stages(tensor, pipeline), *fallback, *wanted, *suggester]

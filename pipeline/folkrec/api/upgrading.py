@@ -3,7 +3,9 @@
 from typing import Any
 
 from folkrec.core.arguments import PathLike
+from folkrec.core.settings import Settings
 from folkrec.methods import lists, registry
+from folkrec.methods.tagging.suggester import Suggester
 from folkrec.query.lists import started_methods
 from folkrec.runtime import reuse
 from folkrec.runtime.compute import executing
@@ -57,9 +59,13 @@ def _redo_outdated(pipeline: Pipeline) -> list[str]:
     """All at once, so that lists which are given up stay on record as still to be made."""
     snapshot, wanted = pipeline.snapshot, []
     names = started_methods(snapshot) if snapshot.has("transposes") else []
-    for _, stage in (lists.as_stored(name, snapshot) for name in names if name in registry.REGISTRY):
+    stages = [lists.as_stored(name, snapshot)[1] for name in names if registry.find(name)]
+    if names:
+        stages += Suggester(Settings()).stages(*(reuse.as_stored(name, snapshot) for name in ("tensor", "transposes")))
+    for stage in stages:
         if not reuse.is_current(stage, snapshot):
             reuse.refuse_later_versions(in_order([stage]), snapshot)
             wanted.append(stage)
+    pipeline.clear_scratch(())
     timings = pipeline.update(wanted) if wanted else {}
     return [name for name, timing in timings.items() if not timing["reused"]]

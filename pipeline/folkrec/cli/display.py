@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from folkrec.core.text import counted, format_bytes, format_seconds, printable
+from folkrec.evaluation.tasks import VARIETY, accuracy_at
+from folkrec.evaluation.wording import spread
 
 Found = Mapping[str, Any]
-_NUMERIC = re.compile(r"[-+]?[\d,.]+(e[-+]\d+)?( ± [\d.]+| \w+)?|–|")
+_NUMERIC = re.compile(r"[-+]?[\d,.]+(e[-+]\d+)?( ± [\d.]+| \([\d.]+ to [\d.]+\)| \w+)?|–|")
 _MOST_TESTS = 15
 
 
@@ -80,7 +82,8 @@ def plan(found: Found) -> Iterator[str]:
 
 
 def evaluate(found: Found) -> Iterator[str]:
-    n, test = found["n"], found["splits"][0]["test"]
+    n, test, headline = found["n"], found["splits"][0]["test"], found["headline"]
+    yield found["verdict"]
     if found["split"] == "time":
         pairs, new = (sum(split["test"][name] for split in found["splits"]) for name in ("users", "new_users"))
         yield (
@@ -92,11 +95,11 @@ def evaluate(found: Found) -> Iterator[str]:
             f"{counted(found['repeats'], 'split')}, the first with {counted(test['posts'], 'test post')} of "
             f"{counted(test['users'], 'user')}, {test['new_users']:,} of them absent from training."
         )
-    for names in (
-        ("ndcg", "f1", "precision", "recall"),
-        ("inter_diversity", "intra_similarity", "coverage", "novelty"),
-    ):
-        metrics = [*(f"{name}@{n}" for name in names), "seconds" if "ndcg" in names else "ranking_score"]
+    accuracy, variety = accuracy_at(n, headline.partition("@")[0]), [f"{name}@{n}" for name in VARIETY]
+    tables = [accuracy[:4], accuracy[4:]]
+    if found["task"] == "items":
+        tables = [accuracy[:4], [*accuracy[4:], "seconds"], [*variety, "ranking_score"]]
+    for metrics in tables:
         yield ""
         yield from _table(
             ["method", *metrics],
@@ -104,30 +107,37 @@ def evaluate(found: Found) -> Iterator[str]:
         )
     if found["split"] == "time" and new:
         yield ""
-        metrics = [f"{name}@{n}" for name in ("ndcg", "f1", "precision", "recall")]
-        rows_of_new = (
-            [name, *(f"{own[metric]:.4f}" for metric in metrics)] for name, own in found["new_users"].items()
-        )
-        yield from _table([counted(new, "new user"), *metrics], rows_of_new)
-    tests = [test for test in found["comparisons"] if test["metric"] == f"ndcg@{n}"]
+        rows_of_new = ([name, *(own[metric] for metric in accuracy[:4])] for name, own in found["new_users"].items())
+        yield from _table([counted(new, "new user"), *accuracy[:4]], rows_of_new)
+    yield from _groups(found["by_activity"], f"ndcg@{n}", "user")
+    if found["task"] == "items":
+        yield from _groups(found["by_popularity"], f"recall@{n}", "item")
+    tests = [test for test in found["comparisons"] if test["metric"] == headline]
     if 0 < len(tests) <= _MOST_TESTS:
         yield ""
         rows = ((test["a"], test["b"], f"{test['difference']:+.4f}", f"{test['p_holm']:.2g}") for test in tests)
-        yield from _table(("a", "b", f"ndcg@{n}, a - b", "p (Holm)"), rows)
+        yield from _table(("a", "b", f"{headline}, a - b", "p (Holm)"), rows)
     if choice := found.get("choice"):
         yield ""
         yield from _table(("variant", f"validation {choice['metric']}"), choice["validation"].items())
         yield f"Best on validation posts: {choice['best']}"
 
 
+def _groups(by_method: Found, metric: str, axis: str) -> Iterator[str]:
+    groups = list(dict.fromkeys(group for own in by_method.values() for group in own))
+    values = {name: [own.get(group, {}).get(metric) for group in groups] for name, own in by_method.items()}
+    rows = ([name, *(value if value is None else f"{value:.4f}" for value in own)] for name, own in values.items())
+    yield ""
+    yield from _table([f"{metric} by the {axis}'s posts", *groups], rows)
+
+
 def _mean(found: Found, name: str, metric: str) -> str | None:
-    mean, interval = found["methods"][name][metric], found["intervals"][name].get(metric)
-    if mean is None or metric == "seconds":
-        return mean and f"{mean:.2f}"
-    return f"{mean:.4f} ± {interval[1] - mean:.4f}" if interval else f"{mean:.4f}"
+    if (mean := found["methods"][name][metric]) is None:
+        return None
+    return f"{mean:.2f}" if metric == "seconds" else f"{mean:.4f} {spread(found, name, metric)}".rstrip()
 
 
-def ranked_rows(batches: Iterable[Sequence[Found]]) -> Iterator[str]:
+def ranked_rows(batches: Iterable[Sequence[Found]], nothing: str = "No item is left to list.") -> Iterator[str]:
     """One table, whose columns widen when a batch needs it."""
     widths: dict[str, int] = {}
     for number, rows in enumerate(filter(None, batches)):
@@ -139,7 +149,7 @@ def ranked_rows(batches: Iterable[Sequence[Found]]) -> Iterator[str]:
             yield line
             yield from map(_reason, row.get("why", ()))
     if not widths:
-        yield "No item is left to list."
+        yield nothing
 
 
 def _reason(reason: Found) -> str:
@@ -162,7 +172,15 @@ def similar(rows: Sequence[Found]) -> Iterator[str]:
     return ranked_rows([rows])
 
 
-suggest_tags = similar
+def suggest_tags(rows: Sequence[Found]) -> Iterator[str]:
+    return ranked_rows([rows], "There is no such tag to list.")
+
+
+related_tags = suggest_tags
+
+
+def similar_users(rows: Sequence[Found]) -> Iterator[str]:
+    return ranked_rows([rows], "No other user shares an item or a tag.")
 
 
 def publish(found: Found) -> Iterator[str]:

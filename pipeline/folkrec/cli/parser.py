@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 import folkrec
-from folkrec.methods.registry import DEFAULT, REGISTRY
+from folkrec.methods.registry import DEFAULT, FROM_IMPLICIT, REGISTRY, TAG_METHODS
 
 Parser = argparse.ArgumentParser
 
@@ -18,8 +18,8 @@ class _Pairs(argparse.Action):
             parser.error(f"{option} {text}: write it as {self.metavar}")
         parsed = [part.strip() for part in value.split(self.const)] if self.const else value
         earlier = getattr(namespace, self.dest, {})
-        if self.dest == "lists" and key in earlier:
-            parser.error(f"{option} {text}: the name {key} is taken")
+        if self.dest == "lists":
+            parsed = [*earlier.get(key, ()), value]
         setattr(namespace, self.dest, earlier | {key: parsed})
 
 
@@ -37,15 +37,17 @@ def build_parser() -> Parser:
     for name, summary, groups in (
         ("demo", "run the main methods on generated data", [_demo, _quiet]),
         ("run", "make top-N lists for every user", [_job, _run, _data, _names, _settings, _compute, _cluster, _quiet]),
-        ("plan", "estimate memory, disk and time", [_job, _plan, _data, _settings, _compute, _cluster, _quiet]),
+        ("plan", "estimate memory, disk and time", [_job, _plan, _data, _names, _settings, _compute, _cluster, _quiet]),
         (
             "evaluate",
             "compare methods on held-out posts",
-            [_job, _evaluate, _data, _settings, _compute, _cluster, _quiet],
+            [_job, _evaluate, _data, _names, _settings, _compute, _cluster, _quiet],
         ),
         ("recommend", "show lists for known or new users", [_store, _recommend, _unknown, _filters, _quiet]),
         ("similar", "show items like an item", [_store, _similar, _filters, _quiet]),
         ("suggest-tags", "suggest tags for a user and an item", [_store, _suggest, _unknown]),
+        ("related-tags", "show tags that go with a tag, and other spellings", [_store, _related_tags, _quiet]),
+        ("similar-users", "show users like a user", [_store, _similar_users]),
         ("export", "write every user's list to a file", [_store, _export, _filters, _compute, _quiet]),
         ("inspect", "describe and verify a store", [_store, _inspect, _quiet]),
         ("upgrade", "bring a store up to this release", [_store, _compute, _cluster, _quiet]),
@@ -128,8 +130,9 @@ def _demo(verb: Parser) -> None:
 
 
 def _job(verb: Parser) -> None:
+    names = ", ".join([*REGISTRY, *FROM_IMPLICIT])
     verb.add_argument("inputs", nargs="*", metavar="INPUT", help="tagging files, folders or globs, local or s3://")
-    verb.add_argument("--method", action="append", metavar="M", help=f"{', '.join(REGISTRY)} ({DEFAULT}); repeatable")
+    verb.add_argument("--method", action="append", metavar="M", help=f"{names} ({DEFAULT}); repeatable")
     verb.add_argument("-n", type=int, help="items in a list (10)")
     _force(verb, "results made from other input or settings, in place")
 
@@ -146,10 +149,11 @@ def _plan(verb: Parser) -> None:
 
 def _evaluate(verb: Parser) -> None:
     add = verb.add_argument_group("evaluation").add_argument
+    add("--task", choices=("items", "tags"), help=f"what is predicted (items); tags compares {', '.join(TAG_METHODS)}")
     add(
         "--split",
-        choices=("time", "posts", "untagged"),
-        help="later windows (default with times), 20%% of posts, or 77%% of untagged posts",
+        choices=("time", "posts", "untagged", "user", "last"),
+        help="later windows (default with times), or 20%% of posts, 77%% of untagged ones, each user's 20%% or last",
     )
     add("--windows", type=int, metavar="W", help="of 5%% of the posts each, for --split time (6)")
     add("--test", action="append", metavar="FILE", help="test on these pairs instead; repeatable")
@@ -159,10 +163,11 @@ def _evaluate(verb: Parser) -> None:
     add("--sweep", action=_Pairs, const=",", metavar="KEY=V1,V2,…", help="try each value; several make a grid")
     add("--choose", nargs="?", const=True, metavar="METRIC", help="pick variants on validation posts (by ndcg@N)")
     add("--validation", action="append", metavar="FILE", help="with --test: choose on these pairs")
-    add("--lists", action=_Pairs, metavar="NAME=FILE", help="score another tool's lists too; repeatable")
+    add("--lists", action=_Pairs, metavar="NAME=FILE", help="score another tool's lists too; repeat it for each split")
     add = verb.add_argument_group("outputs").add_argument
     add("--out", metavar="STORE", help="keep the splits and results here, to resume or extend them")
     add("--report", metavar="FILE.html", help="one page with tables and plots")
+    add("--table", metavar="FILE", help="for a paper: .csv, .md or .tex")
     add("--plots", metavar="DIR", help="the plots as SVG files")
     add("--per-user", metavar="FILE", help="each test user's metrics")
     add("--save-split", metavar="DIR", help="train.parquet and test.parquet, for another tool")
@@ -173,6 +178,8 @@ def _data(verb: Parser) -> None:
     add = verb.add_argument_group("data").add_argument
     add("--posts", action="append", metavar="FILE", help="user–item pairs with no tags; repeatable")
     add("--seen", action="append", metavar="FILE", help="pairs never to recommend and never to learn from; repeatable")
+    add("--item-tags", action="append", metavar="FILE", help="item–tag pairs with no user, such as genres; repeatable")
+    add("--tag-aliases", metavar="FILE", help="spellings, and the tags that they stand for")
     add("--time-column", metavar="NAME|none", help="if it has no usual name, or is to be ignored")
     add("--date-order", choices=("dmy", "mdy"), help="for dates such as 03/04/2021")
     add("--rating-column", metavar="NAME|none", help="if it has no usual name, or is to be ignored")
@@ -182,8 +189,10 @@ def _data(verb: Parser) -> None:
     add("--core", action="store_true", help="repeat that filter until nothing changes")
     add("--columns", metavar="USER,ITEM,TAG", help="names, or positions from 1")
     add("--post-columns", metavar="USER,ITEM", help="the same for --posts and --test")
+    add("--item-tag-columns", metavar="ITEM,TAG", help="the same for --item-tags")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row holds names")
     add("--tag-separator", metavar="C", help="split each tag field at C; none keeps it whole")
+    add("--item-tag-separator", metavar="C", help="the same for --item-tags")
     add("--quotes", choices=("double", "backslash", "r", "none", "dump"), help="how quotes are escaped, if at all")
     add("--null", metavar="WORD|none", help="an unquoted field that stands for no value, such as NULL")
     add("--sheet", metavar="NAME", help="of a workbook that has several")
@@ -223,6 +232,7 @@ def _filters(verb: Parser) -> None:
         add(f"--{kind}-file", action="append", metavar="FILE", help="the same, as lines or a table; repeatable")
     add("--item-column", metavar="NAME", help="of such a table, if it is not plain")
     add("--with-tag", action="append", metavar="TAG", help="list only items that carry this tag; repeatable")
+    add("--tag-share", type=float, metavar="X", help="of an item's taggers who must have given it (0.05); 0 takes any")
 
 
 def _recommend(verb: Parser) -> None:
@@ -239,6 +249,18 @@ def _recommend(verb: Parser) -> None:
 def _similar(verb: Parser) -> None:
     verb.add_argument("item", metavar="ITEM", help="an id or a name")
     verb.add_argument("-n", type=int, help="how many (10)")
+
+
+def _similar_users(verb: Parser) -> None:
+    verb.add_argument("user", metavar="USER")
+    verb.add_argument("-n", type=int, help="how many (10)")
+
+
+def _related_tags(verb: Parser) -> None:
+    verb.add_argument("tag", metavar="TAG", nargs="?", help="an id or a name; without it, all tags' other spellings")
+    verb.add_argument("-n", type=int, help="how many (10)")
+    verb.add_argument("--save-aliases", metavar="FILE", help="write the spellings for --tag-aliases")
+    _force(verb)
 
 
 def _suggest(verb: Parser) -> None:

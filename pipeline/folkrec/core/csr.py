@@ -1,5 +1,6 @@
 """Sparse rows, in the form that kernels take."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -40,6 +41,22 @@ class Csr(NamedTuple):
         """How often each (row, column) pair occurs."""
         return cls.from_keys(*np.unique(pair_keys(rows, columns), return_counts=True), n_rows)
 
+    @classmethod
+    def stacked(cls, parts: "Sequence[Csr]") -> Self:
+        """The rows of each in turn."""
+        indptr = offsets(np.concatenate([part.lengths() for part in parts]))
+        return cls(
+            indptr, np.concatenate([own.indices for own in parts]), np.concatenate([own.values for own in parts])
+        )
+
+    @classmethod
+    def identity(cls, size: int) -> Self:
+        return cls(np.arange(size + 1), np.arange(size, dtype=np.int32), np.ones(size, np.float32))
+
+    @classmethod
+    def from_scipy(cls, matrix: "scipy.sparse.csr_array") -> Self:
+        return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(np.float32))
+
     @property
     def n_rows(self) -> int:
         return len(self.indptr) - 1
@@ -48,6 +65,11 @@ class Csr(NamedTuple):
         from scipy.sparse import csr_array
 
         return csr_array((self.values, self.indices, self.indptr), (self.n_rows, n_columns))
+
+    def to_dense(self, n_columns: int) -> np.ndarray:
+        dense = np.zeros((self.n_rows, n_columns), np.float32)
+        dense[self.rows(), self.indices] = self.values
+        return dense
 
     def lengths(self) -> np.ndarray:
         return self.indptr[1:] - self.indptr[:-1]
@@ -62,6 +84,12 @@ class Csr(NamedTuple):
     def sums(self) -> np.ndarray:
         found, filled = np.zeros(self.n_rows), self.lengths() > 0
         found[filled] = np.add.reduceat(self.values, self.indptr[:-1][filled], dtype=float)
+        return found
+
+    def maxima(self) -> np.ndarray:
+        """Zero for an empty row."""
+        found, filled = np.zeros(self.n_rows, self.values.dtype), self.lengths() > 0
+        found[filled] = np.maximum.reduceat(self.values, self.indptr[:-1][filled])
         return found
 
     def norms(self) -> np.ndarray:
@@ -84,6 +112,11 @@ class Csr(NamedTuple):
     def unit(self) -> "Csr":
         """With every row at length one."""
         return self.scaled(power(self.norms(), -1))
+
+    def slice(self, start: int, stop: int) -> "Csr":
+        """These rows, numbered from zero and uncopied."""
+        first, last = self.indptr[start], self.indptr[stop]
+        return Csr(self.indptr[start : stop + 1] - first, self.indices[first:last], self.values[first:last])
 
     def select(self, rows: np.ndarray) -> "Csr":
         entries = self.entries_of(rows)

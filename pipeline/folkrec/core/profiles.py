@@ -125,6 +125,13 @@ class Profiles:
         posts, removed = self.posts.select(rows), self.removed.select(rows)
         return Profiles(self.users[rows], posts, columns, tags, removed, interests, self.are_fresh)
 
+    def with_blanks(self, is_own: np.ndarray) -> "Profiles":
+        """These users at the marked places, among others of whom nothing is known."""
+        users, borders = np.full(len(is_own), -1, np.int32), offsets(is_own)
+        users[is_own] = self.users
+        posts, removed = (rows._replace(indptr=rows.indptr[borders]) for rows in (self.posts, self.removed))
+        return Profiles(users, posts, self.columns, self.tags, removed)
+
     def changed(self, gone: np.ndarray, items: np.ndarray, tagged: np.ndarray, tags: np.ndarray) -> "Profiles":
         """One user's, without the posts of `gone` and with brand-new ones of `items`, of which `tagged` get `tags`."""
         kept = self.where(~np.isin(self.posts.indices, gone)) if len(gone) else self

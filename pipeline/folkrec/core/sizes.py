@@ -17,6 +17,7 @@ class Sizes:
     largest_user: int = 0  # the most posts plus assignments that one user has
     co_posts: int = 0  # the sum over items of their posts squared
     timed_posts: int = 0  # none, unless their times differ
+    catalogue: int = 0  # tags that items have from nobody
 
     def along(self, axis: str) -> int:
         return {"user": self.users, "item": self.items, "tag": self.tags}[axis]

@@ -21,6 +21,7 @@ _LEVEL = 0.95
 class Result:
     """One set of lists on one split."""
 
+    split: str  # tells it from other splits
     users: Array  # each test user's index in the data that was split
     per_user: Array  # a sum and a count for each of the measures
     facts: Mapping[str, Any]
@@ -28,6 +29,12 @@ class Result:
     def ratio(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         column = 2 * list(self.facts["measures"]).index(name)
         return self.per_user.whole()[:, column], self.per_user.whole()[:, column + 1]
+
+    def of_all(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """`ratio` for new and returning users alike. It is zero for a measure that was not taken."""
+        ratios = [self.ratio(own) for own in (name, NEW_USERS + name) if own in self.facts["measures"]]
+        sums, counts = sum(map(np.array, ratios), np.zeros((2, len(self.users))))
+        return sums, counts
 
     def estimate(self, name: str) -> tuple[float | None, np.ndarray | None]:
         """A metric's value, and each user's influence on it if it belongs to users."""
@@ -42,14 +49,18 @@ class Result:
         return self.facts["overall"].get(name), None
 
     def weight(self, name: str) -> float:
-        """What it counts for among its fellows. Repeats count alike, and windows by their users."""
+        """What it counts for among its fellows. Repeats count alike, and windows by what they test."""
         is_window = self.facts["measures"][-1].startswith(NEW_USERS)
-        return float(self.counts_for(name).sum()) if is_window else 1.0
+        return float(self._tested(name).sum()) if is_window else float(self._tested(name).any())
 
     def counts_for(self, name: str) -> np.ndarray:
         """Which users are in the group that this metric is of."""
+        return self._tested(name) > 0
+
+    def _tested(self, name: str) -> np.ndarray:
+        """How many lists of each user count for it."""
         mark = NEW_USERS if name.startswith(NEW_USERS) else ""
-        return self.ratio(mark + self.facts["measures"][0])[1] > 0
+        return self.ratio(mark + self.facts["measures"][0])[1]
 
     def _mean(self, name: str) -> tuple[float, np.ndarray]:
         sums, counts = self.ratio(name)
@@ -90,16 +101,19 @@ class Estimate:
         return Estimate(np.subtract(self.values, other.values).tolist(), self.weights, by_user)
 
     def _error(self) -> tuple[float, int]:
-        """The standard error and its degrees of freedom: across users or, for a metric of all lists, across repeats."""
-        parts = (np.array(self.values) - self.mean) * self.weights if self.influences is None else self.influences
+        """The standard error across users, and its degrees of freedom."""
+        parts = np.zeros(1) if self.influences is None else self.influences
         return float(np.sqrt(parts @ parts * len(parts) / max(len(parts) - 1, 1))), len(parts) - 1
 
-    def interval(self) -> list[float] | None:
+    def interval(self, low: float, high: float) -> list[float] | None:
+        """Within these bounds. A metric of all lists has only its few values, and so it gets their range."""
         from scipy.special import stdtrit
 
+        if self.influences is None:
+            return [min(self.values), max(self.values)] if len(self.values) > 1 else None
         error, freedom = self._error()
         margin = error * float(stdtrit(max(freedom, 1), (1 + _LEVEL) / 2))
-        return [self.mean - margin, self.mean + margin] if freedom else None
+        return [max(self.mean - margin, low), min(self.mean + margin, high)] if freedom else None
 
     def p_value(self) -> float:
         """Of a two-sided t-test against zero."""
@@ -116,7 +130,7 @@ def paired_tests(results: Mapping[str, Sequence[Result]], metric: str) -> list[d
     estimates = {name: found for name, own in results.items() if (found := Estimate.of(own, metric))}
     tests: list[dict[str, Any]] = []
     for a, b in combinations(estimates, 2):
-        if results[a][0].users.key == results[b][0].users.key:
+        if results[a][0].split == results[b][0].split:
             gap = estimates[a] - estimates[b]
             tests.append(
                 {
@@ -124,7 +138,7 @@ def paired_tests(results: Mapping[str, Sequence[Result]], metric: str) -> list[d
                     "b": b,
                     "metric": metric,
                     "difference": gap.mean,
-                    "interval": gap.interval(),
+                    "interval": gap.interval(-1.0, 1.0),
                     "p": gap.p_value(),
                 }
             )

@@ -26,7 +26,7 @@ class Fold(NamedTuple):
 class Design:
     options: EvaluateOptions
     seed: int
-    single: bool  # whether there is one split by default
+    implied_count: int | None  # of splits, by other options
     test: Tensor | None
     validation: Tensor | None
 
@@ -43,20 +43,24 @@ class Design:
                     "`--split time` needs posts with enough different times. Name their column with `--time-column`."
                 )
         kind = kind or "posts"
-        if tensor.sizes.timed_posts:
+        if kind == "last":
+            if not tensor.sizes.timed_posts:
+                raise InputError("`--split last` needs times. Name their column with `--time-column`.")
+            pipeline.reporter.note("This split sees other users' later posts. --split time does not.")
+        elif tensor.sizes.timed_posts:
             pipeline.reporter.note(
                 "This split trains without times, and may see the future. --split time does neither."
             )
         if self.test is not None:
             return "given", [Fold(ByLot(tensor, 0), ByLot(self.test), partial(self._validation, kind, 0))]
         splits = [
-            self._by_lot(kind, tensor, repeat, 0) for repeat in range(self.options.count(kind, single=self.single))
+            self._by_lot(kind, tensor, repeat, 0) for repeat in range(self.options.count(kind, self.implied_count))
         ]
         return kind, [Fold(own, own, partial(self._validation, kind, repeat)) for repeat, own in enumerate(splits)]
 
     def _by_time(self, pipeline: Pipeline, data: DataOptions) -> list[Fold]:
         """Each window is preceded by the one that it is validated on."""
-        count = self.options.count("time", single=self.single)
+        count = self.options.count("time", self.implied_count)
         found = windows(
             pipeline, data, self.options.share("time"), self.options.until, count + bool(self.options.choose)
         )
@@ -65,7 +69,7 @@ class Design:
         return [Fold(own, own, partial(_both, own)) for own in found]
 
     def _by_lot(self, kind: str, source: Tensor, repeat: int, depth: int) -> Split:
-        return ByLot(source, self.options.share(kind), kind == "untagged", (self.seed, repeat, depth))
+        return ByLot(source, self.options.share(kind), kind, (self.seed, repeat, depth))
 
     def _validation(self, kind: str, repeat: int, training: Tensor) -> tuple[Split, Split]:
         if self.validation is not None:

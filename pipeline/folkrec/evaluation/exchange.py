@@ -34,7 +34,7 @@ def save_split(training: Tensor, split: Split, train: Output, test: Output) -> N
         return dict(zip(AXES, rows.axes, strict=True)), times
 
     def pairs(block: Block) -> tuple[dict[str, np.ndarray], dict[str, pa.Array]]:
-        keys = split.test_posts(block, training)
+        keys = split.test_posts(block)
         return {"user": major_of(keys), "item": minor_of(keys)}, {}
 
     def tables(ids: Ids, blocks: Iterable[tuple[dict[str, np.ndarray], dict[str, pa.Array]]]) -> Iterator[pa.Table]:

@@ -9,31 +9,31 @@ import numpy as np
 import pyarrow as pa
 
 from folkrec.core.errors import InputError
+from folkrec.core.text import counted
 from folkrec.core.times import format_time
-from folkrec.evaluation import exchange
+from folkrec.evaluation import breakdown, exchange
 from folkrec.evaluation.comparison import Estimate, Result, paired_tests
 from folkrec.evaluation.designs import Fold
-from folkrec.evaluation.metrics import LOWER_IS_BETTER, NEW_USERS
+from folkrec.evaluation.metrics import NEW_USERS
 from folkrec.evaluation.options import EvaluateOptions
+from folkrec.evaluation.scoring import Scheme
 from folkrec.evaluation.splits import ByTime, Split
 from folkrec.evaluation.sweeps import Variant
+from folkrec.evaluation.tasks import ACCURACY, LOWER_IS_BETTER, OF_ALL_LISTS, TASKS
 from folkrec.evaluation.trial import Trial, split_off
+from folkrec.evaluation.wording import verdict
 from folkrec.files.outputs import Output
 from folkrec.files.reader import Reader
 from folkrec.runtime.pipeline import Pipeline
 from folkrec.tensor.ids import Ids
 from folkrec.tensor.labels import text_column
 
-_BY_USER = ("precision", "recall", "ndcg", "intra_similarity", "novelty")
-_BY_LENGTH = ("precision", "recall", "f1", "ndcg", "inter_diversity", "intra_similarity", "coverage", "novelty")
-
 
 @dataclass
 class Experiment:
     options: EvaluateOptions
     n: int
-
-    foreign: Mapping[str, Reader]
+    foreign: Mapping[str, Sequence[Reader]]  # by name, a file for each fold
     split_files: Sequence[Sequence[Output]]  # for each fold, where its two sides are saved, if anywhere
     results: dict[str, list[Result]] = field(default_factory=lambda: defaultdict(list))
     variants: dict[str, Variant] = field(default_factory=dict)
@@ -45,42 +45,46 @@ class Experiment:
     _sources: dict[str, Ids] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.lengths = sorted({self.n, *(self.options.at or (1, 5, 10, 20))})
-        self.metrics = [*(f"{name}@{n}" for name in _BY_LENGTH for n in self.lengths), "ranking_score"]
+        self.task, self.lengths = TASKS[self.options.task], sorted({self.n, *(self.options.at or (1, 5, 10, 20))})
+        self.metrics = self.task.metrics(self.lengths)
         if self.options.choose not in (None, *self.metrics):
             raise InputError(f"`--choose {self.options.choose}`: the metrics are {', '.join(self.metrics)}.")
 
     def run(self, pipeline: Pipeline, variants: Sequence[Variant], folds: Sequence[Fold]) -> None:
         """Score the variants on every fold of the data in the pipeline's store."""
         self._groups += 1
-        for number, (kept, held, validation) in enumerate(folds):
-            name = f"{'window' if held.by_time else 'split'}-{number + 1}"
-            with split_off(pipeline, name, kept, held, self.lengths, self.options.ranking_score) as trial:
-                if not trial.facts["users"]:  # every post of this window was disliked
-                    continue
-                self.splits.append({"training": trial.training.sizes.counts(), "test": dict(trial.facts)})
-                if isinstance(held, ByTime):
-                    self.splits[-1]["cut"] = format_time(held.cut)
+        for name, files in self.foreign.items():
+            if len(files) != len(folds):
+                counts = f"{counted(len(files), 'file')} for {name}, and the data gives {counted(len(folds), 'split')}"
+                raise InputError(f"`--lists` has {counts}. Give one for each, in their order.")
+        for number, fold in enumerate(folds):
+            name = f"{'window' if fold.held.by_time else 'split'}-{number + 1}"
+            with split_off(pipeline, name, fold.kept, Scheme(fold.held, self.lengths, self.n), self.options) as trial:
                 if self.split_files:
-                    exchange.save_split(trial.training, held, *self.split_files[number])
-                picked = self._choose(trial, variants, *validation(trial.training)) if self.options.choose else variants
-                scored = {
-                    (v.method.name if self.options.choose else v.label): (v, r) for v, r in trial.score(picked).items()
-                }
-                self.variants |= {label: variant for label, (variant, _) in scored.items()}
-                found = {label: result for label, (_, result) in scored.items()}
-                for label, result in (
-                    found | {name: trial.score_file(file) for name, file in self.foreign.items()}
-                ).items():
-                    self.results[label].append(result)
-                    self._sources[label] = held.source
-                if self.weights is None and any(variant.method.name == "diffusion" for variant in variants):
-                    self.weights = trial.weight_distribution()
+                    exchange.save_split(trial.training, fold.held, *self.split_files[number])
+                if trial.facts["users"]:  # or else every post of this window was disliked
+                    self._run_trial(trial, variants, fold, {name: own[number] for name, own in self.foreign.items()})
+
+    def _run_trial(self, trial: Trial, variants: Sequence[Variant], fold: Fold, files: Mapping[str, Reader]) -> None:
+        self.splits.append({"training": trial.training.sizes.counts(), "test": dict(trial.facts)})
+        if isinstance(fold.held, ByTime):
+            self.splits[-1]["cut"] = format_time(fold.held.cut)
+        picked = self._choose(trial, variants, *fold.validation(trial.training)) if self.options.choose else variants
+        found = {}
+        for variant, result in trial.score(picked).items():
+            label = variant.method.name if self.options.choose else variant.label
+            self.variants[label], found[label] = variant, result
+        for label, result in (found | {name: trial.score_file(file) for name, file in files.items()}).items():
+            self.results[label].append(result)
+            self._sources[label] = fold.held.source
+        if self.weights is None and any(variant.method.name == "diffusion" for variant in variants):
+            self.weights = trial.weight_distribution()
 
     def _choose(self, trial: Trial, variants: Sequence[Variant], kept: Split, held: Split) -> list[Variant]:
         """Each method's best variant on posts held out of this fold's training data, never on its test posts."""
         metric = str(self.options.choose)
-        with split_off(trial.pipeline, "validation", kept, held, self.lengths, metric == "ranking_score") as inner:
+        options = self.options.model_copy(update={"ranking_score": metric == "ranking_score"})
+        with split_off(trial.pipeline, "validation", kept, Scheme(held, self.lengths, self.n), options) as inner:
             for variant, result in inner.score(variants).items():
                 value = result.estimate(metric)[0]
                 if value is None:
@@ -103,6 +107,8 @@ class Experiment:
 
     def summary(self) -> dict[str, Any]:
         if not any(result.weight(self.metrics[0]) for results in self.results.values() for result in results):
+            if self.options.task == "tags":
+                raise InputError("No held-out post has both a tag and a user with training posts.")
             raise InputError("No user in the windows has an earlier post. Use `--split posts`.")
         means: dict[str, dict[str, Any]] = {}
         intervals: dict[str, dict[str, Any]] = {}
@@ -111,8 +117,13 @@ class Experiment:
             seconds = [result.facts["method_seconds"] for result in results]
             means[label] = {name: found and found.mean for name, found in estimates.items()}
             means[label]["seconds"] = None if None in seconds else float(np.mean(seconds))
-            intervals[label] = {name: found and found.interval() for name, found in estimates.items()}
+            intervals[label] = {
+                name: found and found.interval(0.0, np.inf if name.startswith("novelty") else 1.0)
+                for name, found in estimates.items()
+            }
         found = {
+            "task": self.options.task,
+            "headline": f"{self.task.headline}@{self.n}",
             "n": self.n,
             "at": self.lengths,
             "repeats": len(self.splits) // max(self._groups, 1),
@@ -129,7 +140,13 @@ class Experiment:
                 for label, v in self.variants.items()
             },
             "weights": self.weights,
+            "by_activity": {label: breakdown.by_activity(own, self.n) for label, own in self.results.items()},
+            "examples": self._examples(),
         }
+        if self.options.task == "items":
+            found["by_popularity"] = {
+                label: breakdown.by_popularity(own, self.n) for label, own in self.results.items()
+            }
         if any("cut" in split for split in self.splits):
             found["new_users"] = {label: self._of_new_users(results) for label, results in self.results.items()}
         if self.options.choose:
@@ -140,15 +157,29 @@ class Experiment:
                 "chosen": dict(self.chosen),
                 "best": self.best().label,
             }
-        return found
+        return {"verdict": verdict(found), **found}
+
+    def _examples(self) -> list[dict[str, Any]]:
+        """Of the last split, by the methods that share it."""
+        last = {label: results[-1] for label, results in self.results.items()}
+        split = next(iter(last.values())).split
+        shown = {label: result.facts["examples"] for label, result in last.items() if result.split == split}
+        return [
+            {
+                **{key: examples[0][key] for key in ("posts", "about", "wanted")},
+                "lists": {label: own["listed"] for label, own in zip(shown, examples, strict=True)},
+                "hits": sorted({hit for own in examples for hit in own["hits"]}),
+            }
+            for examples in zip(*shown.values(), strict=True)
+        ]
 
     def _of_new_users(self, results: Sequence[Result]) -> dict[str, float | None]:
-        accuracy = (name for name in self.metrics if name.startswith(("precision", "recall", "f1", "ndcg")))
+        accuracy = (name for name in self.metrics if name.startswith(ACCURACY))
         estimates = {name: Estimate.of(results, NEW_USERS + name) for name in accuracy}
         return {name: found.mean if found else None for name, found in estimates.items()}
 
     def per_user(self) -> tuple[pa.Schema, Iterator[pa.Table]]:
-        names = [name for name in self.metrics if name.startswith((*_BY_USER, "ranking_score"))]
+        names = [name for name in self.metrics if not name.startswith(("f1", *OF_ALL_LISTS))]
         apart = {"new_user": pa.bool_()} if any("cut" in split for split in self.splits) else {}
         labels = {"method": pa.string(), "repeat": pa.int32(), "user": pa.string()}
         schema = pa.schema(labels | dict.fromkeys(names, pa.float64()) | apart)
@@ -168,6 +199,5 @@ class Experiment:
 
 
 def _user_values(result: Result, name: str) -> pa.Array:
-    ratios = [result.ratio(own) for own in (name, NEW_USERS + name) if own in result.facts["measures"]]
-    sums, sizes = sum(map(np.array, ratios), np.zeros((2, len(result.users))))
+    sums, sizes = result.of_all(name)
     return pa.array(sums / np.maximum(sizes, 1), mask=sizes == 0)

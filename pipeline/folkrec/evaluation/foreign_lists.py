@@ -13,9 +13,9 @@ from folkrec.core.errors import InputError
 from folkrec.core.ids import ID_FORM
 from folkrec.core.indexing import pair_keys, run_starts
 from folkrec.core.text import counted
-from folkrec.evaluation.scoring import Listed
+from folkrec.evaluation.item_marking import ItemMarker
+from folkrec.evaluation.scoring import Marking, Scheme
 from folkrec.evaluation.sides import are_returning
-from folkrec.evaluation.splits import Split
 from folkrec.files import strings
 from folkrec.files.formats import open_reader
 from folkrec.files.inputs import InputFile
@@ -64,8 +64,9 @@ def open_lists(file: InputFile, encoding: str) -> Reader:
     return open_reader(file, Wanted(PAIR, extras=others, encoding=encoding)) or reader
 
 
-def listed_in(reader: Reader, split: Split, width: int, job: Job) -> Listed:
-    found = job.one("read lists", partial(_read_lists, split.source, Tensor.of(job.snapshot), width), reader)
+def marking(reader: Reader, scheme: Scheme, job: Job) -> Marking:
+    training, width = Tensor.of(job.snapshot), max(scheme.lengths)
+    found = job.one("read lists", partial(_read_lists, scheme.split.source, training, width), reader)
     name, sources = reader.file.name, reader.layout.sources()
     order = next((f"{role} from {sources[role]}" for role in _ORDERS if role in sources), "best first as the rows come")
     notes = [f"{name}: user from {sources['user']}, item from {sources['item']}, {order}."]
@@ -75,7 +76,7 @@ def listed_in(reader: Reader, split: Split, width: int, job: Job) -> Listed:
         notes.append(f"{name}: {counted(found.unknown, 'listed item')} in neither side of the split count as misses.")
     if found.short:
         notes.append(f"{name}: popular items fill up {counted(found.short, 'list')} to {width}, the largest of --at.")
-    return Listed(found.lists, by_training_user=False, notes=notes)
+    return Marking(ItemMarker(training, scheme, found.lists, by_training_user=False), notes)
 
 
 def _read_lists(source: Ids, training: Tensor, width: int, reader: Reader) -> _Theirs:

@@ -15,19 +15,45 @@ from folkrec.kernels.top import own_entries
 
 Ratio = tuple[np.ndarray, np.ndarray]  # for each user, a sum and how many things it is over
 NEW_USERS = "new users' "  # before a metric's name, where they are kept apart
-LOWER_IS_BETTER = ("intra_similarity", "ranking_score")
+TRAINING_POSTS = "training posts"  # of the user: a measure that is no metric
+_GROUP_STARTS = (0, 1, 5, 20, 100)
+GROUPS = ("0", "1–4", "5–19", "20–99", "100+")  # of users or items, by their training posts
+
+
+def group_of(posts: np.ndarray) -> np.ndarray:
+    return np.searchsorted(_GROUP_STARTS, posts, "right") - 1
 
 
 def accuracy(lists: np.ndarray, held: Csr, lengths: Sequence[int]) -> dict[str, Ratio]:
-    """Precision, recall and nDCG at each length."""
+    """At each length. As in trec_eval, average precision divides by all that is held out, however much that is."""
     hits = own_entries(held, lists).astype(float)
     found, wanted, one = np.cumsum(hits, axis=1), held.lengths(), np.ones(len(lists))
+    ranks = np.arange(1, hits.shape[1] + 1)
+    precisions, reciprocal = np.cumsum(hits * found / ranks, axis=1), np.maximum.accumulate(hits / ranks, axis=1)
     metrics = {}
     for n in lengths:
         last = min(n, hits.shape[1]) - 1
         metrics[f"precision@{n}"] = found[:, last] / n, one
         metrics[f"recall@{n}"] = found[:, last] / wanted, one
         metrics[f"ndcg@{n}"] = ndcg(hits, wanted, n), one
+        metrics[f"map@{n}"] = precisions[:, last] / wanted, one
+        metrics[f"mrr@{n}"] = reciprocal[:, last], one
+        metrics[f"hit_rate@{n}"] = (found[:, last] > 0).astype(float), one
+    return metrics
+
+
+def by_popularity(lists: np.ndarray, held: Csr, item_posts: np.ndarray) -> dict[str, Ratio]:
+    """For each of the `GROUPS` of items: the hits among its held-out posts, and its entries among the lists'."""
+
+    def groups(items: np.ndarray) -> np.ndarray:
+        return group_of(np.where(items < len(item_posts), item_posts[np.minimum(items, len(item_posts) - 1)], 0))
+
+    hits, is_listed = own_entries(held, lists) > 0, lists >= 0
+    of_listed, of_held, metrics = groups(lists), groups(held.indices), {}
+    for number, group in enumerate(GROUPS):
+        own = is_listed & (of_listed == number)
+        metrics[f"hits in {group}"] = (hits & own).sum(axis=1), held.with_values(of_held == number).sums()
+        metrics[f"entries in {group}"] = own.sum(axis=1), is_listed.sum(axis=1)
     return metrics
 
 
@@ -41,7 +67,10 @@ def variety(lists: np.ndarray, item_users: Csr, n_users: int, lengths: Sequence[
         listed = (lists[:, :n] >= 0).sum(axis=1)
         mean = 2 * pairs[:, :n][:, -1] / np.maximum(listed * (listed - 1), 1)
         metrics[f"intra_similarity@{n}"] = mean, (listed > 1).astype(float)
-        metrics[f"novelty@{n}"] = np.log2(n_users / posts[:, :n]).sum(axis=1), (known[:, :n] >= 0).sum(axis=1)
+        metrics[f"novelty@{n}"] = (
+            np.log2(n_users / np.maximum(posts[:, :n], 1)).sum(axis=1),
+            (known[:, :n] >= 0).sum(axis=1),
+        )
     return metrics
 
 

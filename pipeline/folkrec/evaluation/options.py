@@ -7,13 +7,15 @@ from pydantic import Field, field_validator
 from folkrec.core.settings import Section, flatten
 
 # How many splits there are, and the share that each holds out: each paper's own, and six windows.
-_DEFAULTS = {"posts": (2, 0.2), "untagged": (4, 0.77), "time": (6, 0.05)}
+_DEFAULTS = {"posts": (2, 0.2), "untagged": (4, 0.77), "time": (6, 0.05), "user": (2, 0.2), "last": (1, 0)}
 
 
 class EvaluateOptions(Section):
     section = "evaluate"
 
-    split: Literal["time", "posts", "untagged"] | None = None  # by time where there are times, and else by posts
+    task: Literal["items", "tags"] = "items"
+    # By time where there are times, and else by posts.
+    split: Literal["time", "posts", "untagged", "user", "last"] | None = None
     repeats: int | None = Field(None, ge=1, le=1000)
     windows: int | None = Field(None, ge=1, le=1000)
     until: float = Field(1, gt=0, le=1)  # the share of all posts at which the last window ends
@@ -33,9 +35,10 @@ class EvaluateOptions(Section):
     def _full_keys(cls, value: Any) -> Any:
         return flatten(value) if isinstance(value, dict) else value
 
-    def count(self, split: str, *, single: bool) -> int:
-        """Of repeats or windows. Another tool's lists are for a `single` one."""
-        return (self.windows if split == "time" else self.repeats) or (1 if single else _DEFAULTS[split][0])
+    def count(self, split: str, implied: int | None) -> int:
+        """Of repeats or windows. Other options may have `implied` one, as the files of another tool's lists do."""
+        given = (self.windows if split == "time" else self.repeats) or implied
+        return given or _DEFAULTS[split][0]
 
     def share(self, split: str) -> float:
         return self.test_share or _DEFAULTS[split][1]

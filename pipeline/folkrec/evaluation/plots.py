@@ -7,18 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-Summary = Mapping[str, Any]
-TITLES = {
-    "precision": "Precision",
-    "recall": "Recall",
-    "f1": "F1",
-    "ndcg": "nDCG",
-    "inter_diversity": "Inter-diversity",
-    "intra_similarity": "Intra-similarity",
-    "coverage": "Coverage",
-    "novelty": "Novelty",
-    "ranking_score": "Ranking score",
-}
+from folkrec.evaluation.tasks import TITLES, title
+from folkrec.evaluation.wording import Summary
+
 STYLE: Any = {
     "text.parse_math": False,  # labels are the user's text
     "svg.fonttype": "none",
@@ -31,11 +22,6 @@ STYLE: Any = {
 }
 _MARKERS = "osD^vPX*"
 _MOST_LINES = 10
-
-
-def title(metric: str) -> str:
-    name, at, n = metric.partition("@")
-    return TITLES[name] + at + n
 
 
 def figure_names(swept: Iterable[str]) -> list[str]:
@@ -83,7 +69,8 @@ def _ranking(summary: Summary) -> Figure:
     figure, panels = _figure(1, 2, 0.9 + 0.3 * len(names))
     for axes, metric in zip(panels, (f"ndcg@{summary['n']}", f"f1@{summary['n']}"), strict=True):
         means = [summary["methods"][name][metric] for name in names]
-        margins = [np.ptp(summary["intervals"][name][metric] or 0) / 2 for name in names]
+        ends = [summary["intervals"][name][metric] or [mean, mean] for name, mean in zip(names, means, strict=True)]
+        margins = abs(np.transpose(ends) - means)
         axes.barh(range(len(names)), means, 0.6, xerr=margins, color="#6b9ac4", capsize=3)
         axes.set_yticks(range(len(names)), names if axes is panels[0] else [""] * len(names))
         axes.set(xlabel=title(metric), axisbelow=True)
@@ -115,7 +102,8 @@ def _sweep(summary: Summary, key: str) -> Figure:
     except ValueError:
         places = {value: float(place) for place, value in enumerate(values)}
     metrics = [f"{name}@{summary['n']}" for name in ("inter_diversity", "intra_similarity", "ndcg")] + ["ranking_score"]
-    metrics = [metric for metric in metrics if any(own[metric] is not None for own in summary["methods"].values())]
+    metrics = [metric for metric in metrics if any(own.get(metric) is not None for own in summary["methods"].values())]
+    metrics += [summary["headline"]] * (summary["headline"] not in metrics)
     figure, panels = _figure(2, 2, 5.6) if len(metrics) == 4 else _figure(1, len(metrics), 3.2)
     for axes, metric in zip(panels, metrics, strict=True):
         for number, (name, line) in enumerate(lines.items()):

@@ -1,140 +1,129 @@
-"""The stage that scores one set of lists against a split's held-out posts, block by block."""
+"""The stage that scores one set of lists against a split's held-out posts, block by block, whatever the task."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from folkrec.core.csr import Csr
-from folkrec.core.indexing import offsets, spans
-from folkrec.core.ranking import Ranking
+from folkrec.core.indexing import spans
 from folkrec.core.sizes import Sizes
 from folkrec.core.text import MIB
 from folkrec.evaluation import metrics
-from folkrec.evaluation.metrics import NEW_USERS
-from folkrec.evaluation.sides import are_returning
-from folkrec.kernels.top import EVERYTHING
-from folkrec.methods import newcomers
-from folkrec.methods.base import Method
-from folkrec.methods.lists import filled
+from folkrec.evaluation.metrics import NEW_USERS, TRAINING_POSTS, Ratio
+from folkrec.evaluation.splits import Split
 from folkrec.runtime.budget import Cost
 from folkrec.runtime.stage import Facts, Job, Stage
-from folkrec.store.chunked import Chunked
 from folkrec.store.joined import Joined
 from folkrec.store.pieces import Bulk
 from folkrec.store.specs import Spec
 from folkrec.tensor.stored import Block, Tensor, block_bytes
 
+SHOWN = 5  # of each of an example's lists
+_EXAMPLE_QUANTILES = (0.25, 0.5, 0.75)  # of users' training posts
+_MEASURES = 2  # raise it when they change, so that stored results are scored again
+Example = dict[str, Any]
 
-class Listed(NamedTuple):
-    items: Chunked  # as (rows, ranks)
-    by_training_user: bool  # whether a row is a training user's rather than a test user's
-    notes: Sequence[str] = ()
 
-
-class _Scored(NamedTuple):
+class Scored(NamedTuple):
     measures: list[str]
     per_user: Bulk  # a sum and a count for each of those
-    lists: Bulk  # as they were scored, of the users who count for the metrics of all lists
+    lists: Bulk | None  # as they were scored, of the users who count for the metrics of all lists
+    examples: list[Example]
 
 
 @dataclass(frozen=True)
-class _Marker:
-    tensor: Tensor
-    lists: Chunked
-    by_training_user: bool
+class Scheme:
+    """How one split is scored."""
+
+    split: Split
     lengths: Sequence[int]
-    method: Method | None  # for the ranking score
-    apart: bool  # whether new users are kept apart
+    n: int  # the length at which results are broken down
 
-    def __call__(self, block: Block) -> _Scored:
-        tensor, snapshot, sizes = self.tensor, self.tensor.snapshot, self.tensor.sizes
-        held, users = snapshot.matrix("heldout/posts").slice(*block), snapshot.array("heldout/user").slice(*block)
-        present = np.flatnonzero(users >= 0)
-        profiles, lengths = tensor.profiles(users[present]), np.zeros(len(users), np.int64)
-        lengths[present] = profiles.seen.lengths()
-        seen = Csr(offsets(lengths), *profiles.seen[1:])
-        lists = np.full((len(users), min(max(self.lengths), self.lists.shape[1])), -1, np.int32)
-        if self.by_training_user:
-            lists[present] = self.lists.gather(users[present])[:, : lists.shape[1]]
-        else:
-            lists[:] = self.lists.slice(*block)
-        returning = are_returning(tensor, users)
-        for rows, order in ((returning, tensor.by_popularity), (~returning, newcomers.order(tensor))):
-            own = Ranking(lists[rows], np.empty(0))
-            n_items = max(
-                len(order), int(own.indices.max(initial=0)) + 1
-            )  # another tool may list items that training lacks
-            lists[rows] = filled(own, order, seen.select(np.flatnonzero(rows)), EVERYTHING, n_items).indices
-
-        item_users = tensor.transposes.item_users.covering(lists[lists < sizes.items])
-        found = metrics.accuracy(lists, held, self.lengths) | metrics.variety(
-            lists, item_users, sizes.users, self.lengths
-        )
-        if self.method is not None:
-            scores, absent = (
-                self.method.scorer(snapshot).scores(profiles),
-                snapshot.record("heldout").facts["new_items"],
-            )
-            sums = [
-                metrics.relative_positions(
-                    next(scores) if user >= 0 else np.full(sizes.items, np.nan), seen.row(k)[0], held.row(k)[0], absent
-                )
-                for k, user in enumerate(users)
-            ]
-            found["ranking_score"] = np.array(sums), held.lengths()
-        if self.apart:  # a user's sums and counts then stand under one of two names, and are zero under the other
-            by_group = (("", returning), (NEW_USERS, ~returning))
+    def scored(
+        self, found: Mapping[str, Ratio], posts: np.ndarray, lists: np.ndarray | None, examples: list[Example]
+    ) -> Scored:
+        """`posts` counts each user's training posts."""
+        first_counts = next(iter(found.values()))[1]
+        found = {**found, TRAINING_POSTS: (posts * first_counts, first_counts)}
+        if (
+            self.split.by_time
+        ):  # a user's sums and counts then stand under one of two names, and are zero under the other
+            by_group = (("", posts > 0), (NEW_USERS, posts == 0))
             found = {mark + name: (sums * own, n * own) for mark, own in by_group for name, (sums, n) in found.items()}
-            lists = lists[returning]
-        per_user = np.column_stack([column for ratio in found.values() for column in ratio])
-        return _Scored(list(found), Bulk(per_user), Bulk(lists))
+            lists = None if lists is None else lists[posts > 0]
+        per_user = np.column_stack([column for ratio in found.values() for column in ratio]).astype(float)
+        return Scored(list(found), Bulk(per_user), None if lists is None else Bulk(lists), examples)
+
+    def ids(self, training: Tensor, axis: str, indices: np.ndarray) -> list[str]:
+        """The first few. An index may lie past the training side's, as those of held-out posts do."""
+        count, source = training.sizes.along(axis), self.split.source
+        shown = indices[(indices >= 0) & (indices < count + len(source.id_array(axis)))][:SHOWN]
+        return [
+            training.ids(axis, own)[0] if own < count else source.ids(axis, own - count)[0] for own in shown[:, None]
+        ]
+
+
+def example_rows(block: Block, posts: np.ndarray) -> list[int]:
+    """A few of the first block's returning users, from the less active to the more."""
+    rows = np.flatnonzero(posts > 0)
+    if block[0] or not len(rows):
+        return []
+    rows = rows[np.argsort(posts[rows], kind="stable")]
+    return list(dict.fromkeys(int(rows[int(share * len(rows))]) for share in _EXAMPLE_QUANTILES))
+
+
+def training_posts(training: Tensor, users: np.ndarray) -> np.ndarray:
+    return np.where(users >= 0, training.posts.lengths()[users], 0)
+
+
+class Marking(NamedTuple):
+    mark: Callable[[Block], Scored]  # given a range of test users
+    notes: Sequence[str] = ()
 
 
 def stage(
     key: str,
-    source: Callable[[Job], Listed],
+    scheme: Scheme,
     heldout: Stage,
-    lengths: Sequence[int],
+    marking: Callable[[Job], Marking],
+    extra_cost: Callable[[Sizes], Cost],
     *,
-    apart: bool,
-    method: Method | None = None,
+    ranking_score: bool = False,
     seconds: Callable[[], float | None] = lambda: None,
-    reading: Cost | None = None,
 ) -> Stage:
     """The result is named by `key` and needs only the held-out posts, so it outlives the lists in a sweep."""
 
     def cost(sizes: Sizes) -> Cost:
-        size = {"each user's metrics": 80 * (1 + apart) * len(lengths) * sizes.users}
-        own = Cost(
+        size = {"each user's metrics": 16 * (1 + scheme.split.by_time) * (8 * len(scheme.lengths) + 12) * sizes.users}
+        return extra_cost(sizes) + Cost(
             task={"a block": block_bytes(sizes, 60), "a score for each item": 64 * sizes.items, "metrics": 96 * MIB},
             resident={"items by popularity": 16 * sizes.items},
             reusable={"the listed items' users": 48 * (sizes.posts + sizes.items)},
             stored=size,
             scratch=size,
         )
-        return own + (reading or Cost()) + Cost(resident=method.cost(sizes).resident if method else {})
 
     def build(job: Job) -> Facts:
-        listed = source(job)
+        mark, notes = marking(job)
         tensor, count = Tensor.of(job.snapshot), job.snapshot.record("heldout").facts["users"]
-        step = max(min(-(-count // 8), 4096, (1 << 19) // max(lengths)), 1)
-        marker = _Marker(tensor, listed.items, listed.by_training_user, lengths, method, apart)
-        blocks = job.map("score", marker, spans(count, step))
-        overall = job.map("spread", partial(_spread, [block.lists for block in blocks], tensor.sizes.items), lengths)
+        step = max(min(-(-count // 8), 4096, (1 << 19) // max(scheme.lengths)), 1)
+        blocks = job.map("score", mark, spans(count, step))
+        lists = [block.lists for block in blocks if block.lists is not None]
+        overall = job.map("spread", partial(_spread, lists, tensor.sizes.items), scheme.lengths if lists else ())
         job.publish({path: Joined(block.per_user for block in blocks)})
         return {
             "measures": blocks[0].measures,
             "overall": {name: value for found in overall for name, value in found.items()},
+            "examples": blocks[0].examples,
             "method_seconds": seconds(),
-            "notes": listed.notes,
+            "notes": notes,
         }
 
     path = f"results/{key}/per_user"
     arrays = {path: Spec("test_user measure", "float64", "each test user's metrics; the record names them")}
-    adjustable = {"lengths": list(lengths), "ranking_score": method is not None}
+    adjustable = {"lengths": list(scheme.lengths), "n": scheme.n, "ranking_score": ranking_score, "measures": _MEASURES}
     return Stage(f"results/{key}", build, cost, (heldout,), arrays=arrays, adjustable=adjustable)
 
 

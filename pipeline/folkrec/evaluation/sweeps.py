@@ -10,16 +10,21 @@ from folkrec.core.errors import InputError
 from folkrec.core.settings import Settings
 from folkrec.files.outputs import Output
 from folkrec.methods.base import Method
-from folkrec.tensor.options import DataOptions
+from folkrec.methods.tagging.base import TagMethod
+from folkrec.tensor.options import DataOptions, TagSettings
 
 MAX_VARIANTS = 2000
 
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    method: Method
+    method: Method | TagMethod
     settings: Settings
     swept: Mapping[str, Any]
+
+    @property
+    def clusters(self) -> int:
+        return self.settings.of(TagSettings).clusters
 
     @property
     def label(self) -> str:
@@ -27,12 +32,14 @@ class Variant:
         return f"{self.method.name}[{values}]" if values else self.method.name
 
 
-def variants(methods: Sequence[type[Method]], settings: Settings, sweep: Mapping[str, Sequence[Any]]) -> list[Variant]:
+def variants(
+    methods: Sequence[type[Method | TagMethod]], settings: Settings, sweep: Mapping[str, Sequence[Any]]
+) -> list[Variant]:
     """For each method, every combination of the swept settings that concern it."""
     found, unused = [], set(sweep)
     for method in methods:
         known = method(settings).settings()
-        own = {key: values for key, values in sweep.items() if key in known or key.startswith("data.")}
+        own = {key: values for key, values in sweep.items() if key in known or key.startswith(("data.", "tags."))}
         unused -= own.keys()
         for values in product(*own.values()):
             swept = dict(zip(own, values, strict=True))
@@ -50,8 +57,9 @@ def save_config(output: Output, variant: Variant, reason: str) -> None:
     """A TOML file for ``run --config``. JSON's scalars and lists are valid TOML."""
     data = variant.settings.of(DataOptions).model_dump(mode="json", exclude_defaults=True)
     values = {"method": variant.method.name, **variant.method.settings(), **{f"data.{k}": v for k, v in data.items()}}
+    values |= variant.settings.of(TagSettings).flat() if variant.clusters else {}
     lines = [
         f"# Chosen by folkrec evaluate: {reason}",
-        *(f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in values.items()),
+        *(f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in values.items() if value is not None),
     ]
     output.write("".join(f"{line}\n" for line in lines).encode())

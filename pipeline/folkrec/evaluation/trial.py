@@ -2,24 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from folkrec.core.sizes import Sizes
 from folkrec.evaluation import foreign_lists, scoring
 from folkrec.evaluation.comparison import Result
-from folkrec.evaluation.scoring import Listed
+from folkrec.evaluation.item_marking import ItemMarker
+from folkrec.evaluation.options import EvaluateOptions
+from folkrec.evaluation.scoring import Marking, Scheme
 from folkrec.evaluation.sides import heldout_stage, training_stage
 from folkrec.evaluation.splits import Split
 from folkrec.evaluation.sweeps import Variant
+from folkrec.evaluation.tag_marking import TagMarker
 from folkrec.files.reader import Reader
 from folkrec.methods import lists, newcomers
+from folkrec.methods.base import Method
 from folkrec.methods.diffusion.weights import tag_weights
+from folkrec.methods.tagging.base import TagMethod
 from folkrec.runtime.budget import Cost
+from folkrec.runtime.identity import identify
 from folkrec.runtime.pipeline import Pipeline
-from folkrec.runtime.stage import Stage, in_order
-from folkrec.store.manifest import Record
+from folkrec.runtime.stage import Job, Stage, in_order
 from folkrec.tensor import transposes
 from folkrec.tensor.dataset import fingerprints
 from folkrec.tensor.stored import Block, Tensor, block_bytes
@@ -31,16 +37,17 @@ _WEIGHT_BINS = np.r_[0, np.geomspace(1e-4, 100, 121)]
 @dataclass
 class Trial:
     pipeline: Pipeline
-    split: Split
-    tensor: Stage
-    lengths: Sequence[int]
-    ranking_score: bool | None
+    kept: Split  # whose training side is trained on
+    scheme: Scheme
+    options: EvaluateOptions
+    clusters: int = 0
 
     def __post_init__(self) -> None:
-        self.heldout, self.orders = heldout_stage(self.split, self.tensor), transposes.stage(self.tensor)
-        self.pipeline.update(
-            [self.heldout, self.orders, *([newcomers.stage(self.tensor)] if self.split.by_time else [])], varying=True
-        )
+        held, self.tensor = self.scheme.split, training_stage(self.kept, self.clusters)
+        self.heldout = heldout_stage(held, self.tensor, with_tags=self.options.task == "tags")
+        self.orders = transposes.stage(self.tensor)
+        fallback = [newcomers.stage(self.tensor)] if held.by_time and self.options.task == "items" else []
+        self.pipeline.update([self.heldout, self.orders, *fallback], varying=True)
         self.facts = self.pipeline.snapshot.record("heldout").facts
 
     @property
@@ -48,40 +55,71 @@ class Trial:
         return Tensor.of(self.pipeline.snapshot)
 
     def score(self, variants: Sequence[Variant]) -> dict[Variant, Result]:
-        """Variants replace each other in place, in an order in which those that share a stage follow each other."""
-        pipeline, n = self.pipeline, max(self.lengths)
-        stages = {v: lists.stage(v.method, self.tensor, self.orders, n, pipeline.snapshot) for v in variants}
-        results = {}
-        for variant in sorted(variants, key=lambda v: list(map(pipeline.fingerprint, in_order([stages[v]])))):
-            self.pipeline.reporter.say(f"Scoring {variant.label}")
-            results[variant] = self._score(variant, stages[variant])
+        """Those that cluster the tags have a training tensor, and so a store, of their own."""
+        results: dict[Variant, Result] = {}
+        for clusters in dict.fromkeys(variant.clusters for variant in variants):
+            own = [variant for variant in variants if variant.clusters == clusters]
+            if not clusters:
+                results |= self._score_in_turn(own)
+                continue
+            with self.pipeline.nested(f"clusters-{clusters}") as pipeline:
+                results |= replace(self, pipeline=pipeline, clusters=clusters)._score_in_turn(own)
         return {variant: results[variant] for variant in variants}
 
-    def _score(self, variant: Variant, own: Stage) -> Result:
-        def records() -> list[Record]:
-            stages = (stage for stage in in_order([own]) if stage not in (self.tensor, self.orders))
-            return [self.pipeline.snapshot.record(stage.name) for stage in stages]
+    def _score_in_turn(self, variants: Sequence[Variant]) -> dict[Variant, Result]:
+        """Variants replace each other in place, in an order in which those that share a stage follow each other."""
+        stages, results = {variant: self._stages(variant) for variant in variants}, {}
+        for variant in sorted(variants, key=lambda own: list(map(self.pipeline.fingerprint, in_order(stages[own])))):
+            self.pipeline.reporter.say(f"Scoring {variant.label}")
+            result = self._scoring(variant.method, stages[variant])
+            if not self.pipeline.is_sound(result) and stages[variant]:
+                self.pipeline.update(stages[variant], varying=True)
+            results[variant] = self._result(result)
+        return results
 
-        result = scoring.stage(
-            self.pipeline.fingerprint(own),
-            lambda job: Listed(job.snapshot.array(f"{own.name}/item"), by_training_user=True),
-            self.heldout,
-            self.lengths,
-            apart=self.split.by_time,
-            method=variant.method if variant.method.scores_all_items and self._ranks_all() else None,
-            seconds=lambda: sum(record.seconds - record.compile_seconds for record in records()),
+    def _stages(self, variant: Variant) -> Sequence[Stage]:
+        if isinstance(method := variant.method, Method):
+            return [lists.stage(method, self.tensor, self.orders, max(self.scheme.lengths), self.pipeline.snapshot)]
+        return method.stages(self.tensor, self.orders)
+
+    def _scoring(self, method: Method | TagMethod, stages: Sequence[Stage]) -> Stage:
+        keys = list(map(self.pipeline.fingerprint, stages))
+
+        def seconds() -> float:
+            own = (stage for stage in in_order(stages) if stage not in (self.tensor, self.orders))
+            records = [self.pipeline.snapshot.record(stage.name) for stage in own]
+            return sum(record.seconds - record.compile_seconds for record in records)
+
+        if isinstance(method, TagMethod):  # it answers while it is scored, so its seconds are not known apart
+
+            def suggesting(job: Job) -> Marking:
+                return Marking(TagMarker(Tensor.of(job.snapshot), self.scheme, method))
+
+            key = identify(method.name, method.version, method.settings(), keys)
+            return scoring.stage(key, self.scheme, self.heldout, suggesting, method.cost)
+
+        ranker = method if method.scores_all_items and self._ranks_all() else None
+
+        def listing(job: Job) -> Marking:
+            items = job.snapshot.array(f"{stages[0].name}/item")
+            return Marking(
+                ItemMarker(Tensor.of(job.snapshot), self.scheme, items, by_training_user=True, method=ranker)
+            )
+
+        def cost(sizes: Sizes) -> Cost:
+            return ranker.cost(sizes) if ranker else Cost()
+
+        return scoring.stage(
+            keys[0], self.scheme, self.heldout, listing, cost, ranking_score=bool(ranker), seconds=seconds
         )
-        if not self.pipeline.is_sound(result):
-            self.pipeline.update([own], varying=True)
-        return self._result(result)
 
     def score_file(self, reader: Reader) -> Result:
-        source = partial(foreign_lists.listed_in, reader, self.split, max(self.lengths))
-        key = fingerprints([reader.file], self.pipeline)[0][:24]
-        reading = Cost(task={"the file of lists, parsed": 8 * reader.plain_bytes()})
-        return self._result(
-            scoring.stage(key, source, self.heldout, self.lengths, apart=self.split.by_time, reading=reading)
+        key, marking = (
+            fingerprints([reader.file], self.pipeline)[0][:24],
+            partial(foreign_lists.marking, reader, self.scheme),
         )
+        reading = Cost(task={"the file of lists, parsed": 8 * reader.plain_bytes()})
+        return self._result(scoring.stage(key, self.scheme, self.heldout, marking, lambda _: reading))
 
     def weight_distribution(self) -> dict[str, object]:
         """The share of training posts whose tag weight is below each bound, and the mean weight."""
@@ -96,28 +134,26 @@ class Trial:
         }
 
     def _ranks_all(self) -> bool:
-        if self.ranking_score is None and self.facts["users"] * self.training.sizes.items > RANKING_SCORE_PAIRS:
+        if self.options.ranking_score is None and self.facts["users"] * self.training.sizes.items > RANKING_SCORE_PAIRS:
             self.pipeline.reporter.note(
                 "The ranking score is slow at this size, and is left out. --ranking-score adds it."
             )
             return False
-        return self.ranking_score is not False
+        return self.options.ranking_score is not False
 
     def _result(self, stage: Stage) -> Result:
         self.pipeline.update([stage], varying=True)
         snapshot = self.pipeline.snapshot
         users, per_user = snapshot.array("heldout/source_user"), snapshot.array(f"{stage.name}/per_user")
-        return Result(users, per_user, snapshot.record(stage.name).facts)
+        return Result(repr(self.scheme.split.settings()), users, per_user, snapshot.record(stage.name).facts)
 
 
 @contextmanager
-def split_off(
-    parent: Pipeline, name: str, kept: Split, held: Split, lengths: Sequence[int], ranking_score: bool | None
-) -> Iterator[Trial]:
-    """A trial in a store of its own, which trains on what `kept` leaves and tests on what `held` holds out."""
+def split_off(parent: Pipeline, name: str, kept: Split, scheme: Scheme, options: EvaluateOptions) -> Iterator[Trial]:
+    """A trial in a store of its own."""
     parent.reporter.say(f"Preparing {name}")
     with parent.nested(name) as pipeline:
-        yield Trial(pipeline, held, training_stage(kept), lengths, ranking_score)
+        yield Trial(pipeline, kept, scheme, options)
 
 
 def _weight_histogram(tensor: Tensor, block: Block) -> np.ndarray:

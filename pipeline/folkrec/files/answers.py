@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 from typing import Any
 
+from folkrec.core.sizes import AXES
 from folkrec.files import vocabulary
 from folkrec.files.doubts import NO_IDS, ROWS_OF_A_COUNTER, misbehaves, takes_ratings, unexplained
 from folkrec.files.head import Head, Look
@@ -28,7 +29,7 @@ def column_answers(head: Head, wanted: Wanted) -> list[Answer]:
     choices = [columns for columns in choices if not any(map(head.has_gaps, columns[:2]))] or choices
     choices.sort(key=lambda columns: _oddness(head, wanted, columns))
     found = [answer for columns in choices[:_MOST_ANSWERS] for answer in _choosing(head, wanted, columns)]
-    if "tag" not in wanted.roles or not is_open[-1] or head.from_table:
+    if wanted.roles != AXES or not is_open[-1] or head.from_table:
         return found
     as_posts = {"posts": head.file}
     if not choices or head.look(choices[0][-1]) in NO_IDS:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from folkrec.core.sizes import AXES
 from folkrec.core.text import listing
 from folkrec.files import vocabulary
 from folkrec.files.head import Head, Look
@@ -22,7 +23,7 @@ def doubt_of_names(head: Head, wanted: Wanted, found: Sequence[Sequence[int]]) -
             return either(head, role, columns)
         if not columns:
             name = f" {wanted.given[number]!r}" if wanted.given else ""
-            pairs = " If it lists posts without tags, it belongs in `--posts`." if role == "tag" else ""
+            pairs = " If it lists posts without tags, it belongs in `--posts`." * (role == "tag" and wanted.has_posts)
             return f"{head.file} has no {role} column{name}. {has}{pairs}"
     if len({columns[0] for columns in found}) < len(found):
         return f"{head.file}: one column cannot play two parts. {has}"
@@ -75,7 +76,7 @@ def misbehaves(head: Head, by_role: Mapping[str, int], role: str) -> bool:
 def _text_beside_key(head: Head, k: int) -> int | None:
     """The column of tags as text, if column `k` numbers the assignments and not the tags."""
     names = vocabulary.named_for("tag", head.names)
-    siblings = (other for other, name in names.items() if other != k and name.word == names[k].word)
+    siblings = (other for other, name in names.items() if other != k and k in names and name.word == names[k].word)
     return next((other for other in siblings if not head.determines(other, k) and not head.repeats(k)), None)
 
 
@@ -101,11 +102,11 @@ def _signs_of_another_order(head: Head, wanted: Wanted) -> Iterator[str]:
     for k, role in enumerate(roles):
         if head.look(k) in (NO_IDS if role == "tag" else (Look.TIMES,)):
             yield f"its column {k + 1} looks like {head.look(k).name.lower()}"
-    if "tag" in roles and has_many_rows and head.look(2) is Look.NUMBERS and not head.repeats(0, 1):
+    if roles == AXES and has_many_rows and head.look(2) is Look.NUMBERS and not head.repeats(0, 1):
         yield "its column 3 has one number for each post, which may be a count"
     if roles == PAIR and any(set(head.column(k)) & set(head.column(1)) for k in further if k not in rated):
         yield "a further column seems to hold items too. Each pair needs a row of its own"
-    if head.numbers_rows(0) and (further or ("tag" in roles and has_many_rows)):
+    if head.numbers_rows(0) and (further or (roles == AXES and has_many_rows)):
         yield "its first column seems to number the rows"
     if further and (roles != PAIR or head.look(1) is Look.RATINGS):
         yield "more columns than are needed"

@@ -60,7 +60,7 @@ def layout_of(head: Head, wanted: Wanted) -> Layout:
         layout = layout._replace(unused_numbers=[k for k in unused if head.look(k) in (Look.NUMBERS, Look.RATINGS)])
     if "tag" not in wanted.roles:
         return layout
-    user, item, tag = chosen
+    *post, tag = chosen
     if tag in head.lists:
         return layout._replace(tag_lists=WHOLE)
     name = layout.name_of("tag")
@@ -71,6 +71,6 @@ def layout_of(head: Head, wanted: Wanted) -> Layout:
         and not wanted.tag_separator
     ):
         raise InputError(f"{head.file} has single quotes around its tags, as in {values[0]}. Save it with double ones.")
-    form = tag_lists.form_of(head.column(tag), head.file, name, wanted.tag_separator, lambda: head.repeats(user, item))
+    form = tag_lists.form_of(head.column(tag), head.file, name, wanted, lambda: head.repeats(*post))
     is_plainly_single = not is_plural(name) and len(values) >= _ENOUGH_TAGS
     return layout._replace(tag_lists=form or (WHOLE if is_plainly_single else None))

@@ -14,6 +14,7 @@ from folkrec.core import arrow
 from folkrec.core.errors import InputError, Question, Reading
 from folkrec.files import vocabulary
 from folkrec.files.head import SHOWN_ROWS
+from folkrec.files.wanted import Wanted
 
 MARKS = "|;,\n\t\x02，、"  # that may separate tags
 _WEAK_MARKS = " /+:"  # that may too, but are common within a tag
@@ -114,10 +115,10 @@ WHOLE = ListForm()
 
 
 def form_of(
-    values: Sequence[str], file: str, name: str, separator: str | None, posts_repeat: Callable[[], bool]
+    values: Sequence[str], file: str, name: str, wanted: Wanted, posts_repeat: Callable[[], bool]
 ) -> ListForm | None:
     """How the column `name`, of which these are some values, is to be split. None if they show no sign of lists."""
-    if separator == "none":
+    if (separator := wanted.tag_separator) == "none":
         return WHOLE
     values = [value for value in map(str.strip, values) if value]
     expects_lists = separator is not None or vocabulary.is_plural(name)
@@ -137,14 +138,15 @@ def form_of(
         return None
     marks.sort(key=lambda mark: (mark in _WEAK_MARKS, mark == " ", -sum(mark in value for value in values)))
     examples = [value for value in dict.fromkeys(values) if marks[0] in value][:SHOWN_ROWS]
-    readings = [_reading(mark, next(value for value in values if mark in value)) for mark in marks]
+    readings = [_reading(wanted, mark, next(value for value in values if mark in value)) for mark in marks]
     doubt = f"{file}: {repr(name) if name else 'the tag column'} may hold lists of tags, or single tags."
-    raise Question(doubt, examples, [*readings, _reading("", examples[0])])
+    raise Question(doubt, examples, [*readings, _reading(wanted, "", examples[0])])
 
 
-def _reading(separator: str, example: str) -> Reading:
+def _reading(wanted: Wanted, separator: str, example: str) -> Reading:
     spoken = next((word for word, own in _SPOKEN.items() if own == separator), separator)
-    return Reading({"tag_separator": spoken}, described(ListForm(separator=separator).elements(example) or []))
+    tags = ListForm(separator=separator).elements(example) or []
+    return Reading({wanted.separator_option: spoken}, described(tags))
 
 
 def described(tags: Sequence[str]) -> str:

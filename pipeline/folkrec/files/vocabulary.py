@@ -54,6 +54,9 @@ _OTHER_NAMES = {
         _with_endings(WORDS["item"] + WORDS["tag"], *_LOOSE_ENDINGS),
         {"tag", "label"},
     ],
+    "subject": [_with_endings(["genre", "category", "categorie", "subject", "topic"], "", "s", "id", "ids", "name")],
+    "spelling": [{"spelling"}, {"alias", "variant", "synonym", "from", "old"}],
+    "preferred tag": [{"preferredtag", "tag"}, {"canonical", "canonicaltag", "preferred", "target", "to", "new"}],
     "rank": [{"rank", "position", "ranking"}],
     "score": [
         {"score"},

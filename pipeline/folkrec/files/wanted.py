@@ -9,6 +9,7 @@ from folkrec.files.vocabulary import is_position
 
 NO_COLUMN = "none"
 PAIR = ("user", "item")
+ITEM_TAG = ("item", "tag")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Wanted:
     only_seen: bool = False  # its pairs are no posts
     owns_options: bool = True  # false for test pairs: an option that named their ratings would name the input's too
     encoding_option: str | None = "--encoding"
+    separator_option: str = "tag_separator"  # the one that gives `tag_separator`
     header: bool | None = None
     encoding: str = "utf-8"
     quotes: str | None = None
@@ -33,7 +35,11 @@ class Wanted:
 
     @property
     def takes_data_options(self) -> bool:
-        return self.option in ("columns", "post_columns")
+        return self.option in ("columns", "post_columns", "item_tag_columns")
+
+    @property
+    def has_posts(self) -> bool:
+        return "user" in self.roles and not self.only_seen
 
     @property
     def positions(self) -> list[int] | None:
@@ -53,7 +59,13 @@ class Wanted:
         return found if any(found) else None
 
     def candidates(self, header: Sequence[str]) -> list[list[int]]:
-        return self.named_in(header) or [vocabulary.fitting(role, header) for role in self.roles]
+        if named := self.named_in(header):
+            return named
+        found = [vocabulary.fitting(role, header) for role in self.roles]
+        if self.roles != ITEM_TAG:
+            return found
+        items, tags = found  # in a table of items, more names will do
+        return [items or vocabulary.called("id", header), tags + vocabulary.fitting("subject", header)]
 
     def answered(self, options: Mapping[str, Any]) -> Self:
         """What is wanted once the user has added these options."""
@@ -63,6 +75,8 @@ class Wanted:
                 wanted = replace(wanted, roles=PAIR, option="post_columns", given=None)
             elif name == wanted.option:
                 wanted = replace(wanted, given=tuple(value.split(",")))
+            elif name == self.separator_option:
+                wanted = replace(wanted, tag_separator=value)
             elif name.endswith("_column"):
                 extras = {**wanted.extras, name.removesuffix("_column"): value}
                 wanted = replace(wanted, extras={role: own for role, own in extras.items() if own != NO_COLUMN})

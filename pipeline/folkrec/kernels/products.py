@@ -141,6 +141,18 @@ def gram_times_dense(matrix: Csr, dense: np.ndarray) -> np.ndarray:
     return result
 
 
+@kernel
+def quadratic_forms(matrix: Csr, dense: np.ndarray) -> np.ndarray:
+    """The diagonal of ``matrix @ dense @ matrix.T``, in float64."""
+    found = np.zeros(len(matrix.indptr) - 1)
+    for row in range(len(found)):
+        start, stop = matrix.indptr[row], matrix.indptr[row + 1]
+        for a in range(start, stop):
+            for b in range(start, stop):
+                found[row] += matrix.values[a] * matrix.values[b] * dense[matrix.indices[a], matrix.indices[b]]
+    return found
+
+
 def submatrix(matrix: Csr, rows: np.ndarray, columns: np.ndarray, n_columns: int) -> np.ndarray:
     """``matrix[rows][:, columns]`` as a dense float32 array. The columns are distinct."""
     rows, columns = np.ascontiguousarray(rows, np.int32), np.ascontiguousarray(columns, np.int32)

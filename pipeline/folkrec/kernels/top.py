@@ -129,6 +129,32 @@ def _offer_all(
 
 
 @kernel
+def offer_by_column(
+    values: np.ndarray,
+    columns: np.ndarray,
+    floor: float,
+    excluded: Csr,
+    allowed: np.ndarray,
+    precedence: np.ndarray,
+    indices: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Offer the `values` above a floor. They come as (columns, rows), since most columns interest no row."""
+    to_beat = np.empty(len(scores), values.dtype)
+    for row in range(len(scores)):
+        to_beat[row] = max(scores[row, 0], floor)
+    for k in range(len(columns)):
+        contenders = 0
+        for row in range(len(scores)):
+            contenders += (values[k, row] >= to_beat[row]) & (values[k, row] > floor)
+        for row in range(len(scores) if contenders else 0):
+            value = values[k, row]
+            if value >= to_beat[row] and value > floor and is_open(excluded, allowed, row, columns[k]):
+                offer(indices, scores, row, columns[k], value, precedence)
+                to_beat[row] = max(scores[row, 0], floor)
+
+
+@kernel
 def _mark_weak(matrix: Csr, keep: np.ndarray, indices: np.ndarray, scores: np.ndarray, precedence: np.ndarray) -> None:
     only = np.int64(0)
     for row in range(len(matrix.indptr) - 1):

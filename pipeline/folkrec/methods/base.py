@@ -75,15 +75,14 @@ def require_tags(sizes: Sizes, model: str) -> None:
         raise InputError(f"{model} learns from tags, and no post has one. Use `--method blend`, diffusion or probs.")
 
 
-class Method(ABC, Generic[S, L]):
-    """A method with its settings. It holds no data, so it travels with every task."""
+class Configured(ABC, Generic[S]):
+    """A method of any task with its settings. It holds no data, so it travels with every task."""
 
     name: ClassVar[str]
     section: ClassVar[type[Section]] = Section
     version: ClassVar[int] = 1  # raise it when the scores, or the meaning of the arrays, change
     arrays: ClassVar[Specs] = {}  # those that its stage stores
     is_random: ClassVar[bool] = False  # whether the seed shapes it
-    scores_all_items: ClassVar[bool] = False
 
     def __init__(self, settings: Settings) -> None:
         self.options: S = settings.of(self.section)  # type: ignore[assignment]
@@ -104,6 +103,16 @@ class Method(ABC, Generic[S, L]):
         own = Stage(self.name, build, cost, needs, arrays=self.arrays, settings=self.settings(), version=self.version)
         return replace(own, defaults=self.section.defaults(), **declared)
 
+    @abstractmethod
+    def cost(self, sizes: Sizes) -> Cost:
+        """Of loading it, and of answering for every user."""
+
+
+class Method(Configured[S], Generic[S, L]):
+    """One that recommends items."""
+
+    scores_all_items: ClassVar[bool] = False
+
     def pool(self) -> int | None:
         """How many candidates the method ranks, unless a longer list is asked for. None if it ranks all items."""
         return None
@@ -111,10 +120,6 @@ class Method(ABC, Generic[S, L]):
     def with_spare(self, n: int) -> int:
         """A length that leaves items to move up for blocked ones, and takes no wider pool than `n` does."""
         return max(min(n + _SPARE_ITEMS, self.pool() or n + _SPARE_ITEMS), n)
-
-    @abstractmethod
-    def cost(self, sizes: Sizes) -> Cost:
-        """The cost of loading the scorer, and of calling `top` for every user."""
 
     @abstractmethod
     def load(self, snapshot: Snapshot) -> L: ...

@@ -46,7 +46,7 @@ def export(
     store: Source,
     file: PathLike,
     *,
-    method: str | Sequence[str] | None = None,
+    method: Any = None,
     n: int | None = None,
     raw: bool = False,
     force: bool = False,
@@ -65,7 +65,7 @@ def export(
     tensor = view.tensor
     try:
         allowed = allowed_items(tensor, filters, reporter)
-        inputs = [mark for record in tensor.snapshot.stages.values() for mark in record.facts.get("inputs", ())]
+        inputs = tensor.snapshot.input_marks()
         lists_of_items = [*listed(filters.get("allow_file")), *listed(filters.get("deny_file"))]
         inputs += [mark_of(file) for path in filter(is_path, lists_of_items) for file in Finder().files(path)]
         output = Output(file, "export", inputs, force, reporter.note)

@@ -2,16 +2,20 @@
 
 import os
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, TypedDict
 
 import numpy as np
 
 from folkrec.core.arguments import is_table, listed
+from folkrec.core.errors import InputError
 from folkrec.core.text import counted, listing
 from folkrec.query import naming
 from folkrec.query.item_lists import ItemList, Matcher
 from folkrec.runtime.progress import Reporter
 from folkrec.tensor.stored import Tensor
+
+TAG_SHARE = 0.05  # below it, a tag is mostly one user's slip or whim
 
 
 class Filters(TypedDict, total=False):
@@ -23,6 +27,7 @@ class Filters(TypedDict, total=False):
     deny_file: Any
     item_column: str | int  # of those files
     with_tag: Any  # an item must carry every one
+    tag_share: float  # of its taggers, who must have given it the tag
 
 
 def allowed_items(tensor: Tensor, filters: Filters, reporter: Reporter) -> np.ndarray:
@@ -31,6 +36,8 @@ def allowed_items(tensor: Tensor, filters: Filters, reporter: Reporter) -> np.nd
         raise TypeError(f"unexpected option {sorted(unknown)[0]!r}")
     given: dict[str, Any] = {name: value for name, value in filters.items() if value is not None}
     column = str(given.pop("item_column", "")) or None
+    if not isinstance(share := given.pop("tag_share", TAG_SHARE), Real) or not 0 <= float(share) <= 1:
+        raise InputError(f"`--tag-share {share}`: give a share from 0 to 1.")
     if not given:
         return np.empty(0, bool)
     allowed = np.ones(tensor.sizes.items, bool)
@@ -45,8 +52,18 @@ def allowed_items(tensor: Tensor, filters: Filters, reporter: Reporter) -> np.nd
             else:
                 allowed[items] = False
     for tag in naming.require(tensor, "tag", listed(given.get("with_tag"))):
-        allowed &= _marked(tensor.transposes.tag_items.select(np.array([tag])).indices, len(allowed))
+        allowed &= _marked(_carriers(tensor, tag, float(share)), len(allowed))
     return allowed
+
+
+def _carriers(tensor: Tensor, tag: int, share: float) -> np.ndarray:
+    """The items that have the tag from this share of their taggers, or from the catalogue."""
+    items, givers = tensor.transposes.tag_items.select(np.array([tag])).row(0)
+    items = items[givers / np.maximum(tensor.counts("item_tagged_posts")[items], 1) >= share]
+    if not tensor.sizes.catalogue:
+        return items
+    catalogue = {axis: tensor.snapshot.array(f"catalogue/{axis}").whole() for axis in ("item", "tag")}
+    return np.r_[items, catalogue["item"][catalogue["tag"] == tag]]
 
 
 def _lists(matcher: Matcher, kind: str, given: Mapping[str, Any], column: str | None) -> list[ItemList]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from folkrec.core.arguments import list_length
 from folkrec.core.errors import InputError
 from folkrec.core.profiles import Profiles
 from folkrec.core.ranking import Ranking
+from folkrec.methods import registry
 from folkrec.methods.registry import LISTS
 from folkrec.query.views import Users, View
 from folkrec.runtime.progress import Reporter
@@ -43,11 +44,11 @@ class Lists:
     unblocked: np.ndarray | None = None
 
     @classmethod
-    def of(cls, view: View, name: str | None, n: int | None, allowed: np.ndarray, reporter: Reporter) -> "Lists":
+    def of(cls, view: View, method: Any, n: int | None, allowed: np.ndarray, reporter: Reporter) -> "Lists":
         """By default, the method and length of the latest run."""
         snapshot = view.snapshot
         started = snapshot.held("started methods", partial(started_methods, snapshot))
-        name = name or next(iter(started), None)
+        name = registry.name_of(method) if method else next(iter(started), None)
         if name is None or name not in started:
             held = stored_methods(snapshot)
             remedy = f"It has {', '.join(held)}." if held else "`folkrec run` makes them."

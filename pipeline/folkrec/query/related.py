@@ -1,23 +1,22 @@
-"""Items similar to an item, and tags to suggest. Both work from the tensor alone, whatever method was run."""
+"""Items like an item, and users like a user. Both work from the tensor alone, whatever method was run."""
 
-from collections.abc import Callable
 from typing import Any, Unpack
 
 import numpy as np
 
 from folkrec.core.arguments import list_length
-from folkrec.core.indexing import falling_order, places_in, union
+from folkrec.core.csr import Csr, power
+from folkrec.core.indexing import union
 from folkrec.core.profiles import Profiles
 from folkrec.core.ranking import Ranking
 from folkrec.query import likeness, naming
 from folkrec.query.filters import Filters, allowed_items
 from folkrec.query.handles import Source, view_of
-from folkrec.query.likeness import Vector
 from folkrec.query.recommending import Row, ranked_rows
+from folkrec.query.vectors import Vector, best_of
 from folkrec.runtime.progress import Reporter
+from folkrec.store.chunked import Matrix
 from folkrec.tensor.stored import Tensor
-
-_COMPARED_ENTRIES = 4 * likeness.ENTRIES  # of the tags of a user's items. Beyond so many, a sample of the items counts.
 
 
 def similar(store: Source, item: Any, *, n: int = 10, quiet: bool = False, **filters: Unpack[Filters]) -> list[Row]:
@@ -31,63 +30,45 @@ def similar(store: Source, item: Any, *, n: int = 10, quiet: bool = False, **fil
     allowed = view.with_blocks(allowed_items(tensor, filters, Reporter(quiet=quiet)))
     scores = likeness.alike(tensor, index, n, allowed)
     is_open = (lambda items: allowed[items] & (items != index)) if len(allowed) else (lambda items: items != index)
-    return ranked_rows(tensor, "item", _best(scores, tensor.by_popularity, tensor.precedence, is_open, n))
+    return ranked_rows(tensor, "item", best_of(scores, tensor.by_popularity, tensor.precedence, is_open, n))
 
 
-def suggest_tags(store: Source, user: Any = None, item: Any = None, *, n: int = 5, unknown: str = "error") -> list[Row]:
-    """Tags that `user` is likely to give `item`, as rows with ``rank, tag, score, source``.
+def similar_users(store: Source, user: Any, *, n: int = 10) -> list[Row]:
+    """The users most like `user`, as rows with ``rank, user, score, source``. Each shares an item or a tag.
 
-    Either may be left out or, with ``unknown="fallback"``, be new. Tags already on the user's post are skipped.
+    The score is the mean of two cosines, on what the users posted and on their tags.
     """
     view = view_of(store)
-    tensor, profile = view.tensor, Profiles.blank(1)
-    items = naming.finder(unknown)(tensor, "item", [item] if item is not None else [])
-    if user is not None:
-        profile = view.users([user], required=naming.is_strict(unknown)).profile(tensor, 0)
-    scores = tag_scores(tensor, profile, items[items >= 0])
-    given = profile.tags[np.isin(profile.per_assignment(profile.posts.indices), items)]
-
-    def is_open(tags: np.ndarray) -> np.ndarray:
-        return ~np.isin(tags, given)
-
-    order = tensor.snapshot.held("tags by users", lambda: falling_order(tensor.transposes.tag_users.lengths()))
-    precedence = tensor.snapshot.held("precedence of tags", lambda: places_in(order))
-    return ranked_rows(
-        tensor, "tag", _best(scores.where(is_open(scores.indices)), order, precedence, is_open, list_length(n))
-    )
-
-
-def tag_scores(tensor: Tensor, profile: Profiles, item: np.ndarray) -> Vector:
-    """Mixes the item's tags, the tags that the user gave to items like it, and the agreement of the two."""
-    counts = tensor.transposes.item_tags.select(item)
-    by_post = _likeness_of(tensor, profile.posts.indices, likeness.tag_vector(tensor, item)) ** 4 + 1e-3
-    uses = Vector.summed(profile.tags, profile.per_assignment(by_post))
-    tags = union(counts.indices, uses.indices)
-    by_item, by_user = (
-        own.at(tags) / max(own.values.sum(), 1e-30) for own in (Vector(counts.indices, counts.values), uses)
-    )
-    return Vector(tags, 0.25 * by_item + 0.35 * by_user + 0.4 * np.sqrt(by_item * by_user))
+    tensor, asked, n = view.tensor, view.users([user], required=True), list_length(n)
+    own, transposes = _vectors(tensor, asked.profile(tensor, 0)), tensor.transposes
+    found = [
+        _candidates(tensor, Vector(*rows.row(0)), holders, n + 1)
+        for rows, holders in zip(own, (transposes.item_users, transposes.tag_users), strict=True)
+    ]
+    others = view.stored_users(np.setdiff1d(union(*found), asked.indices), with_ids=False).indices
+    cosines = [
+        rows.with_values(rows.values * Vector(*ours.row(0)).spread_at(rows.indices, size)).sums()
+        for rows, ours, size in zip(
+            _vectors(tensor, tensor.profiles(others)), own, (tensor.sizes.items, tensor.sizes.tags), strict=True
+        )
+    ]
+    scores = Vector(others, np.mean(cosines, axis=0))
+    best = scores.where(np.argsort(-scores.values, kind="stable")[:n])
+    return ranked_rows(tensor, "user", Ranking(best.indices[None], best.values[None]))
 
 
-def _likeness_of(tensor: Tensor, items: np.ndarray, tags: Vector) -> np.ndarray:
-    """The cosine of each item's tags with these, or zero for one that is not in the sample."""
-    found, item_tags = np.zeros(len(items)), tensor.transposes.item_tags
-    if len(items) and len(tags.indices):
-        lengths = item_tags.indptr.gather(items + 1) - item_tags.indptr.gather(items)
-        sample = slice(None, None, int(lengths.sum()) // _COMPARED_ENTRIES + 1)
-        found[sample] = likeness.tag_cosines(tensor, items[sample], tags)
-    return found
+def _vectors(tensor: Tensor, profiles: Profiles) -> tuple[Csr, Csr]:
+    """Users' items, and their tags' log counts times ln(1 + users / users of the tag). Both at length one."""
+    uses = profiles.user_tags
+    idf = np.log1p(tensor.sizes.users / np.maximum(tensor.transposes.tag_users.lengths()[uses.indices], 1))
+    return profiles.posts.unit(), uses.with_values(np.log1p(uses.values) * idf).unit()
 
 
-def _best(
-    scores: Vector, order: np.ndarray, precedence: np.ndarray, is_open: Callable[[np.ndarray], np.ndarray], n: int
-) -> Ranking:
-    """The best scored, and after them the first of `order` that are open, as the fallback."""
-    scores = scores.where(scores.values > 0).best(n)
-    best = scores.where(np.lexsort((precedence[scores.indices], -scores.values))[:n])
-    others, reach = order[:0], 0
-    while len(best.indices) + len(others) < n and reach < len(order):
-        reach = 4 * max(reach, n)
-        others = np.setdiff1d(order[:reach][is_open(order[:reach])], best.indices, assume_unique=True)
-    chosen = np.r_[best.indices, others][:n]
-    return Ranking(chosen[None], np.r_[best.values, np.full(len(others), np.nan)][None, :n])
+def _candidates(tensor: Tensor, vector: Vector, holders: Matrix, least: int) -> np.ndarray:
+    """The users who share the most of it for their own size, as many as can be measured."""
+    followed = likeness.worth_following(vector, holders.lengths()[vector.indices])
+    rows = holders.select(followed.indices)
+    shared = Vector.summed(rows.indices, np.log1p(rows.values) * np.repeat(followed.values, rows.lengths()))
+    posts = tensor.posts.lengths()[shared.indices]
+    order = np.argsort(-shared.values * power(posts, -0.5), kind="stable")
+    return shared.indices[order[: max(np.count_nonzero(np.cumsum(posts[order]) <= likeness.ENTRIES), least)]]

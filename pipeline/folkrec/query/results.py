@@ -7,7 +7,7 @@ import numpy as np
 
 from folkrec.core.arguments import PathLike
 from folkrec.methods.lowrank.factors import Factors
-from folkrec.query import inspecting, related
+from folkrec.query import inspecting, related, tags
 from folkrec.query.handles import Handle
 from folkrec.query.lists import Lists, stored_methods
 from folkrec.query.recommending import Row, recommend
@@ -116,7 +116,13 @@ class Results(Handle):
         return related.similar(self, item, **options)
 
     def suggest_tags(self, user: Any = None, item: Any = None, **options: Any) -> list[Row]:
-        return related.suggest_tags(self, user, item, **options)
+        return tags.suggest_tags(self, user, item, **options)
+
+    def related_tags(self, tag: Any = None, **options: Any) -> list[Row]:
+        return tags.related_tags(self, tag, **options)
+
+    def similar_users(self, user: Any, **options: Any) -> list[Row]:
+        return related.similar_users(self, user, **options)
 
     def inspect(self, **options: Any) -> dict[str, Any]:
         return inspecting.inspect(self, **options)

@@ -49,7 +49,7 @@ class Pipeline:
         self.mend_documents()
         self._verify(stages)
         unbuilt = {stage: self.fingerprint(stage) for stage in stages if not self._is_done(stage)}
-        self._clear_scratch(unbuilt.values())
+        self.clear_scratch(unbuilt.values())
         source = stages[0]
         if unbuilt and source not in unbuilt:
             self._admit(unbuilt, self._sizes(source))
@@ -150,7 +150,11 @@ class Pipeline:
             started[stage.name] = Record(fingerprint, stage.version, needs, settings, claims=list(stage.arrays))
         self.adopt_format()
         self.writer.start(started, outdated)
-        self._clear_scratch(unbuilt.values())
+        self.clear_scratch(unbuilt.values())
+
+    def _claim(self, name: str, paths: Iterable[str]) -> None:
+        record = self.snapshot.stages[name]
+        self.writer.commit({**self.snapshot.stages, name: replace(record, claims=[*record.claims, *paths])})
 
     def _build(self, stage: Stage, unbuilt: Mapping[Stage, str], sizes: Sizes) -> None:
         started, compiled = time.perf_counter(), self.reporter.compile_seconds
@@ -160,7 +164,8 @@ class Pipeline:
         share = self.executor.share(stage.name, cost)
         self.snapshot.cache.resize(share.cache_bytes)
         context = self.writer.fence, f"{SCRATCH}/{unbuilt[stage]}", self.executor, self.reporter, share
-        new_job = partial(Job, stage, self.snapshot, *context, partial(self._admit, unbuilt))
+        callbacks = partial(self._admit, unbuilt), partial(self._claim, stage.name)
+        new_job = partial(Job, stage, self.snapshot, *context, *callbacks)
         try:
             facts = stage.build(job := new_job())
         except LostPieceError:  # what it was made from may have been freed since, so only a fresh start is sure
@@ -191,7 +196,7 @@ class Pipeline:
             self.reporter.note(note)
         return {"seconds": 0.0 if reused else record.seconds, "reused": reused}
 
-    def _clear_scratch(self, unbuilt: Iterable[str]) -> None:
+    def clear_scratch(self, unbuilt: Iterable[str]) -> None:
         """Keep only the pieces of work that can still be resumed."""
         unfinished = (record.fingerprint for record in self.snapshot.stages.values() if not record.complete)
         self.writer.clear_scratch({*unbuilt, *unfinished})

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -95,6 +95,7 @@ class Job:
     reporter: Reporter
     share: Share
     admit: Callable[[Sizes], None]
+    claim: Callable[[Iterable[str]], None]  # puts on record that the stage may have begun these arrays
     layouts: dict[str, Layout] = field(default_factory=dict)  # the arrays that it has stored
 
     def __post_init__(self) -> None:
@@ -143,6 +144,11 @@ class Job:
     def forget(self) -> None:
         """Throw away the stage's finished steps."""
         self.fence.delete_folder(self.folder)
+
+    def declare(self, arrays: Specs) -> None:
+        """Add to the stage's arrays some that it could not name beforehand."""
+        self.claim(arrays)
+        self.stage = replace(self.stage, arrays={**self.stage.arrays, **arrays})
 
     def publish(self, contents: Mapping[str, Chunked | Matrix]) -> None:
         """Copy results into the stage's arrays."""

@@ -13,7 +13,8 @@ from folkrec.query import naming
 from folkrec.query.handles import Handle, Opened
 from folkrec.query.lists import stored_methods
 from folkrec.query.recommending import recommend
-from folkrec.query.related import similar, suggest_tags
+from folkrec.query.related import similar, similar_users
+from folkrec.query.tags import related_tags, suggest_tags
 from folkrec.query.views import View
 from folkrec.server.settings import ServerSettings
 from folkrec.store.cache import ASKED_OFTEN
@@ -99,7 +100,9 @@ class Follower:
         user, item = (f"id:{tensor.id_array(axis).chunk(0)[0]}" for axis in ("user", "item"))
         naming.find(tensor, "item", ["?"])
         for _ in range(ASKED_OFTEN + 1):
-            similar(view, item), suggest_tags(view, user, item)
+            similar(view, item), suggest_tags(view, user, item), similar_users(view, user)
+            if tensor.sizes.tags:
+                related_tags(view, f"id:{tensor.id_array('tag').chunk(0)[0]}")
             for method in stored_methods(view.snapshot):
                 recommend(view, user, method=method, quiet=True)
                 with suppress(InputError):  # another version of the method made it, which its queries will say

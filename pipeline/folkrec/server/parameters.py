@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl
 from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, StrictStr, ValidationError, model_validator
 from starlette.requests import Request
 
+from folkrec.query.filters import TAG_SHARE
 from folkrec.server.guard import Refusal
 from folkrec.server.settings import MAX_EXPLAINED, MAX_RANK, MAX_VALUES
 
@@ -23,9 +24,11 @@ class Filtered(Parameters):
     allow: Values
     deny: Values
     with_tag: Values
+    tag_share: float = Field(TAG_SHARE, ge=0, le=1)
 
     def filters(self) -> dict[str, Any]:
-        return {name: values for name in ("allow", "deny", "with_tag") if (values := getattr(self, name))}
+        lists = {name: values for name in ("allow", "deny", "with_tag") if (values := getattr(self, name))}
+        return lists | {"tag_share": self.tag_share} if self.with_tag else lists
 
 
 class Recommend(Filtered):
@@ -58,6 +61,16 @@ class SuggestTags(Parameters):
     item: str | None = None
     n: Length = 5
     unknown: Unknown = "error"
+
+
+class RelatedTags(Parameters):
+    tag: str
+    n: Length = 10
+
+
+class SimilarUsers(Parameters):
+    user: str
+    n: Length = 10
 
 
 class OneUser(Parameters):

@@ -13,7 +13,7 @@ from starlette.responses import Response
 
 from folkrec.api.publishing import mark_forgotten, set_blocked
 from folkrec.kernels.top import EVERYTHING
-from folkrec.query import related
+from folkrec.query import related, tags
 from folkrec.query.lists import Lists
 from folkrec.query.recommending import Row, recommend
 from folkrec.query.views import View
@@ -21,7 +21,18 @@ from folkrec.runtime.progress import Reporter
 from folkrec.server import parameters, posts
 from folkrec.server.following import Follower
 from folkrec.server.guard import Refusal
-from folkrec.server.parameters import OneItem, OnePost, OneUser, Post, Recommend, Similar, SuggestTags, parsed
+from folkrec.server.parameters import (
+    OneItem,
+    OnePost,
+    OneUser,
+    Post,
+    Recommend,
+    RelatedTags,
+    Similar,
+    SimilarUsers,
+    SuggestTags,
+    parsed,
+)
 from folkrec.server.settings import MAX_BODY_BYTES, MAX_POSTS, MAX_RANK
 from folkrec.site.folder import Site
 from folkrec.store.snapshot import Snapshot
@@ -53,6 +64,8 @@ def add_routes(app: FastAPI, follower: Follower) -> None:
         ("GET", "recommend", routes.recommend, parameters.in_openapi(Recommend)),
         ("GET", "similar", routes.similar, parameters.in_openapi(Similar)),
         ("GET", "suggest-tags", routes.suggest_tags, parameters.in_openapi(SuggestTags)),
+        ("GET", "related-tags", routes.related_tags, parameters.in_openapi(RelatedTags)),
+        ("GET", "similar-users", routes.similar_users, parameters.in_openapi(SimilarUsers)),
         ("POST", "posts", routes.add_posts, body),
         ("DELETE", "posts", routes.delete_post, parameters.in_openapi(OnePost)),
         ("DELETE", "users", routes.forget, parameters.in_openapi(OneUser)),
@@ -83,8 +96,16 @@ class _Routes:
     async def suggest_tags(self, request: Request) -> Response:
         """Tags that a user is likely to give an item."""
         return await self._answer(
-            partial(related.suggest_tags, **parsed(SuggestTags, request).model_dump()), is_quick=True
+            partial(tags.suggest_tags, **parsed(SuggestTags, request).model_dump()), is_quick=True
         )
+
+    async def related_tags(self, request: Request) -> Response:
+        """A tag's other spellings, and the tags that go with it."""
+        return await self._answer(partial(tags.related_tags, **parsed(RelatedTags, request).model_dump()))
+
+    async def similar_users(self, request: Request) -> Response:
+        """The users most like a user."""
+        return await self._answer(partial(related.similar_users, **parsed(SimilarUsers, request).model_dump()))
 
     async def add_posts(self, request: Request) -> Response:
         """Record posts, all or none. They are durable, and count, once this answers."""

@@ -170,6 +170,10 @@ class Matrix(NamedTuple):
     def lengths(self) -> np.ndarray:
         return self.indptr.derived("lengths", lambda: np.diff(self.indptr.whole()).astype(np.int32))
 
+    def ones(self) -> "Matrix":
+        """With every entry at one."""
+        return self._replace(values=Ones(self.indices))
+
     def read(self) -> Csr:
         """All of it, past the cache."""
         return Csr(self.indptr.read(), self.indices.read(), self.values.read())

@@ -69,6 +69,10 @@ class Snapshot:
     def matrix(self, path: str) -> Matrix:
         return Matrix(*(self.array(f"{path}/{name}") for name in Matrix._fields))
 
+    def input_marks(self) -> list[str]:
+        """Of the files that it was made from, which no output may replace."""
+        return [mark for record in self.stages.values() for mark in record.facts.get("inputs", ())]
+
     def held(self, name: Hashable, load: Callable[[], T]) -> T:
         """Something that follows from this snapshot, such as a scorer, loaded once in each process."""
         return self.cache.held((self.location, self.manifest.checksum, name), load)

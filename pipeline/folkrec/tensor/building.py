@@ -17,12 +17,13 @@ from folkrec.store.chunked import Chunked, Ones
 from folkrec.store.joined import Joined
 from folkrec.store.pieces import Bulk
 from folkrec.tensor import clock, schema
+from folkrec.tensor.aliases import NO_ALIASES, Aliases
 from folkrec.tensor.compacting import ids_in_use, new_indices
-from folkrec.tensor.counting import Draft, Source, tally
+from folkrec.tensor.counting import Draft, Source, Tally, tally
 from folkrec.tensor.log import log_arrays
 from folkrec.tensor.options import DataOptions
 from folkrec.tensor.posts import Liking, RatingRange, are_liked, settled
-from folkrec.tensor.rows import REMOVED, BulkRows, Rows, joined_columns
+from folkrec.tensor.rows import NOBODY, REMOVED, BulkRows, Rows, joined_columns
 from folkrec.tensor.schema import POST_COLUMNS
 
 
@@ -31,6 +32,7 @@ class _Block(NamedTuple):
 
     assignments: BulkRows
     disliked: BulkRows  # the assignments of disliked posts
+    catalogue: BulkRows
     posts: dict[str, Bulk]  # the arrays of tensor/posts
     removed_items: Bulk
     clock: Bulk
@@ -44,6 +46,7 @@ def stage(build: Callable[[Job], Facts], cost: Callable[[Sizes], Cost], **declar
 def cost(sizes: Sizes, id_bytes: float) -> Cost:
     ids = sizes.users + sizes.items + sizes.tags
     stored = {"assignments": 12 * sizes.assignments, "posts": 8 * sizes.posts, "ids": 16 * ids + id_bytes}
+    stored["the catalogue"] = 8 * sizes.catalogue
     stored["times"] = 12 * sizes.posts if sizes.timed_posts else 0
     return Cost(
         task={"a part of the input, or the counts of all ids": max(260 * MIB, 48 * ids)},
@@ -55,7 +58,13 @@ def cost(sizes: Sizes, id_bytes: float) -> Cost:
 
 
 def store_tensor(
-    job: Job, draft: Draft, options: DataOptions, needs_log: Callable[[Sizes], bool] = lambda _: False
+    job: Job,
+    draft: Draft,
+    options: DataOptions,
+    *,
+    clusters: int = 0,
+    aliases: Aliases = NO_ALIASES,
+    needs_log: Callable[[Sizes], bool] = lambda _: False,
 ) -> Facts:
     """Write the tensor's arrays and, if it needs one, its log. The facts have its sizes."""
     liking, as_read = _liking(job, draft, options.liked_from), draft
@@ -75,27 +84,37 @@ def store_tensor(
         raise InputError(
             f"`--min-posts {options.min_posts}` leaves no posts. Lower it." if rounds else "The input holds no rows."
         )
-    job.admit(sizes)
-
-    blocks = job.map("renumber blocks", partial(_block, counts.occurrences, sizes), filtered.sources)
-    log, log_facts = log_arrays(job, as_read) if needs_log(sizes) else ({}, None)
-    contents = {**_joined(blocks), **counts.arrays, **log}
-    if sizes.timed_posts:
-        ages = job.map("ages", partial(_ages, [own.clock for own in blocks]), [own.posts["time"] for own in blocks])
-        contents[POST_COLUMNS["age"]] = Joined(ages)
-    if "disliked/indptr" in contents:
-        contents |= {f"disliked/{axis}": own for axis, own in joined_columns([own.disliked for own in blocks]).items()}
-    for axis in AXES:
-        all_in_use = sizes.along(axis) == len(ids := draft.ids[axis])
-        contents[f"ids/{axis}"] = ids if all_in_use else ids_in_use(job, axis, ids, counts.occurrences[axis])
-    job.publish(contents)
-
     notes = []
     if "rating" in draft.extras:
         notes.append(f"{counted(unfiltered.disliked, 'post')} rated {liking.words}: seen, and not liked.")
     if rounds:
         lost = (counted(count - sizes.counts()[name], name[:-1]) for name, count in before.counts().items())
         notes.append(f"--min-posts {options.min_posts} removed {', '.join(lost)}. Removed users get no list.")
+    if sizes.catalogue:
+        unposted = f"{counted(counts.unposted, 'item')} that nobody has posted"
+        notes.append(f"--item-tags adds {counted(sizes.catalogue, 'tag')} to items, and {unposted}.")
+    of_tags = aliases.arrays(job)
+    if clusters and sizes.tags:
+        filtered, counts, members = _clustered(job.part("clusters"), filtered, counts, clusters, options.min_posts == 1)
+        notes.append(f"tags.clusters made {counted(counts.sizes['tags'], 'tag')} of {sizes.tags:,}.")
+        sizes, of_tags = Sizes(**counts.sizes), of_tags | members
+    job.admit(sizes)
+
+    blocks = job.map("renumber blocks", partial(_block, counts.occurrences, sizes), filtered.sources)
+    log, log_facts = log_arrays(job, as_read) if needs_log(sizes) else ({}, None)
+    contents = {**_joined(blocks), **counts.arrays, **of_tags, **log}
+    if sizes.timed_posts:
+        ages = job.map("ages", partial(_ages, [own.clock for own in blocks]), [own.posts["time"] for own in blocks])
+        contents[POST_COLUMNS["age"]] = Joined(ages)
+    if "disliked/indptr" in contents:
+        contents |= {f"disliked/{axis}": own for axis, own in joined_columns([own.disliked for own in blocks]).items()}
+    if sizes.catalogue:
+        catalogue = joined_columns([own.catalogue for own in blocks])
+        contents |= {f"catalogue/{axis}": catalogue[axis] for axis in ("item", "tag")}
+    for axis in AXES:
+        all_in_use = sizes.along(axis) == len(ids := draft.ids[axis])
+        contents[f"ids/{axis}"] = ids if all_in_use else ids_in_use(job, axis, ids, counts.occurrences[axis])
+    job.publish(contents)
     return {
         "sizes": asdict(sizes),
         "untagged_posts": counts.untagged,
@@ -106,6 +125,24 @@ def store_tensor(
         "log": log_facts,
         "notes": notes,
     }
+
+
+def _clustered(
+    job: Job, draft: Draft, counts: Tally, clusters: int, keeps_idle: bool
+) -> tuple[Draft, Tally, dict[str, Chunked]]:
+    """The draft and its counts once its tags are merged, and the arrays that say which went where."""
+    from folkrec.tensor import clustering  # which loads the compiler
+
+    uses = counts.occurrences["tag"]
+    leaders = clustering.leaders(job, draft, uses, clusters)
+    merged = draft.through(partial(clustering.merged, leaders))
+    counts = job.one("count", partial(tally, keeps_idle), merged)
+    members = job.one("members", partial(_members, leaders, uses), counts.occurrences["tag"])
+    return merged, counts, {"clusters/ids/tag": ids_in_use(job, "tag", draft.ids["tag"], uses), "clusters/tag": members}
+
+
+def _members(leaders: Bulk, uses_before: Bulk, uses_after: Bulk) -> Bulk:
+    return Bulk(new_indices(uses_after)[leaders.read()[uses_before.read() > 0]])
 
 
 def _liking(job: Job, draft: Draft, liked_from: float | None) -> Liking:
@@ -135,7 +172,7 @@ def _ages(samples: Sequence[Bulk], times: Bulk) -> Bulk:
 def _filtered(occurrences: Mapping[str, Bulk], min_posts: int, rows: Rows) -> Rows:
     """The rows whose user, item and tag all occur often enough. A post that loses every tag stays as seen."""
     users, items, tags = (occurrences[axis].whole() for axis in AXES)
-    rows = rows.take((users[rows.user] >= min_posts) & (items[rows.item] >= min_posts))
+    rows = rows.take(((users[rows.user] >= min_posts) | (rows.user == NOBODY)) & (items[rows.item] >= min_posts))
     rare = rows.tag >= 0
     rare[rare] = tags[rows.tag[rare]] < min_posts
     return rows._replace(tag=np.where(rare, REMOVED, rows.tag)).tidy().distinct()
@@ -148,7 +185,7 @@ def _block(occurrences: Mapping[str, Bulk], sizes: Sizes, source: Source) -> _Bl
         tagged = Rows(*rows.axes).take(rows.tag >= 0)
         return Rows(users[tagged.user], items[tagged.item], tags[tagged.tag]).bulk()
 
-    rows = source()
+    catalogue, rows = source().parted()
     liked = are_liked(rows)
     unliked = rows.take(np.flatnonzero(~liked))
     unliked = unliked.take((users[unliked.user] >= 0) & (items[unliked.item] >= 0))
@@ -164,6 +201,7 @@ def _block(occurrences: Mapping[str, Bulk], sizes: Sizes, source: Source) -> _Bl
     return _Block(
         assignments=assignments(rows),
         disliked=assignments(unliked),
+        catalogue=assignments(catalogue.take(items[catalogue.item] >= 0)),
         posts={name: Bulk(array) for name, array in arrays.items()},
         removed_items=Bulk(items[unliked.item[unliked.post_starts()]]),
         clock=Bulk(clock.sampled(arrays.get("time", np.empty(0, np.int64)), max(sizes.timed_posts, 1))),

@@ -28,6 +28,7 @@ class Kind(StrEnum):
     """Where rows come from."""
 
     TAGS = "tags"
+    ITEM_TAGS = "item tags"  # the catalogue
     POSTS = "posts"
     SEEN = "seen"
     REMOVE = "remove"  # pairs to take out of the earlier store

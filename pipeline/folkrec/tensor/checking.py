@@ -51,8 +51,8 @@ def id_faults(axis: str, text: pa.Array) -> Iterator[Fault]:
 def repeated_header(rows: Rows, texts: Sequence[pa.Array], reader: Reader, tag_form: IdForm) -> np.ndarray:
     """The rows that repeat the header, as they do in files joined end to end."""
     same = np.full(len(rows.user), reader.repeats_header)
-    for role, codes, text in zip(reader.wanted.roles, rows.axes, texts, strict=False):
-        if same.any():
+    for role, codes, text in zip(AXES, rows.axes, texts, strict=True):
+        if role in reader.wanted.roles and same.any():
             name = (tag_form if role == "tag" else ID_FORM).of(reader.layout.name_of(role))
             same &= np.isin(codes, _places(text, [name]))
     return same

@@ -42,21 +42,27 @@ class Tally(NamedTuple):
     rows: int
     untagged: int
     disliked: int
+    unposted: int  # items
     times: list[int]  # the first and the last, if they differ
 
 
-def tally(keeps_idle_users: bool, draft: Draft) -> Tally:
-    """Stream `settled` rows. An idle user has seen or disliked something and liked nothing, and counts as one post."""
+def tally(keeps_idle: bool, draft: Draft) -> Tally:
+    """Stream `settled` rows. With `keeps_idle`, these count as one post each:
+
+    a user who has seen or disliked something and liked nothing, and an item that only the catalogue has.
+    """
     user_posts, user_assignments, user_removed, user_disliked = np.zeros((4, len(draft.ids["user"])), np.int64)
     item_posts, item_tagged_posts, item_assignments = np.zeros((3, len(draft.ids["item"])), np.int64)
     tag_posts = np.zeros(len(draft.ids["tag"]), np.int64)
-    n_rows = n_disliked = n_timed = 0
-    with_unliked: list[Source] = []
+    is_catalogued = np.zeros(len(item_posts), bool)
+    n_rows = n_disliked = n_timed = n_catalogue = 0
+    with_unliked: list[Source] = []  # or with the catalogue: such rows count once the items in use are known
     times: set[int] = set()
     for source in draft.sources:
-        rows = source()
+        catalogue, rows = source().parted()
         n_rows += len(rows.user)
-        if not (liked := are_liked(rows)).all():
+        is_catalogued[catalogue.item[catalogue.tag >= 0]] = True
+        if not (liked := are_liked(rows)).all() or len(catalogue.item):
             with_unliked.append(source)
             rows = rows.take(liked)
         posts, tagged = rows.take(rows.post_starts()), Rows(*rows.axes).take(rows.tag >= 0)
@@ -68,9 +74,13 @@ def tally(keeps_idle_users: bool, draft: Draft) -> Tally:
         if "time" in posts.extras and len(known := posts.extras["time"][posts.extras["time"] != NO_TIME]):
             n_timed, times = n_timed + len(known), times | {int(known.min()), int(known.max())}
 
-    items = item_posts > 0
+    items = (item_posts > 0) | (is_catalogued & keeps_idle)
     for source in with_unliked:
-        rows = source()
+        catalogue, rows = source().parted()
+        catalogue = catalogue.take((catalogue.tag >= 0) & items[catalogue.item])
+        n_catalogue += len(catalogue.item)
+        _add(item_assignments, catalogue.item)
+        _add(tag_posts, catalogue.tag)
         rows = rows.take(~are_liked(rows))
         posts, described = rows.take(rows.post_starts()), rows.take((rows.tag >= 0) & items[rows.item])
         n_disliked += int(np.count_nonzero(posts.tag != REMOVED))
@@ -78,8 +88,8 @@ def tally(keeps_idle_users: bool, draft: Draft) -> Tally:
         for total, column in zip((user_disliked, item_assignments, tag_posts), described.axes, strict=True):
             _add(total, column)
     occurrences = {
-        "user": np.maximum(user_posts, (user_removed > 0) * keeps_idle_users),
-        "item": item_posts,
+        "user": np.maximum(user_posts, (user_removed > 0) * keeps_idle),
+        "item": np.maximum(item_posts, items),
         "tag": tag_posts,
     }
     users = occurrences["user"] > 0
@@ -91,6 +101,7 @@ def tally(keeps_idle_users: bool, draft: Draft) -> Tally:
         largest_user=int((user_posts + user_assignments + user_removed + user_disliked).max(initial=0)),
         co_posts=int(np.square(item_posts, dtype=float).sum()),
         timed_posts=n_timed if len(times) > 1 else 0,
+        catalogue=n_catalogue,
     )
     arrays = {
         "tensor/indptr": offsets(user_assignments[users]),
@@ -110,6 +121,7 @@ def tally(keeps_idle_users: bool, draft: Draft) -> Tally:
         rows=n_rows,
         untagged=sizes.posts - int(item_tagged_posts.sum()),
         disliked=n_disliked,
+        unposted=int(np.count_nonzero(item_posts[items] == 0)),
         times=[min(times), max(times)] if sizes.timed_posts else [],
     )
 

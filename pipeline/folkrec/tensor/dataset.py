@@ -19,12 +19,13 @@ from folkrec.runtime.budget import Cost
 from folkrec.runtime.pipeline import Pipeline
 from folkrec.runtime.stage import Stage
 from folkrec.tensor import building
+from folkrec.tensor.aliases import Aliases
 from folkrec.tensor.changes import FROM_JOURNAL, Changes, Earlier, Kind
 from folkrec.tensor.extras import extras_of
 from folkrec.tensor.ids import READING_RULES
-from folkrec.tensor.ingest import Ingest, Input
+from folkrec.tensor.ingest import Ingest, Input, TagRules
 from folkrec.tensor.opening import open_all
-from folkrec.tensor.options import DataOptions
+from folkrec.tensor.options import DataOptions, TagSettings
 from folkrec.tensor.tables import spill
 
 _RULES = {READING_RULES: 2}
@@ -38,6 +39,7 @@ class Dataset:
     options: DataOptions
     owns_options: bool = True  # false for test pairs, which need not have the columns that the options name
     changes: Changes | None = None  # those of a site
+    tags: TagRules = field(default_factory=TagRules)
     files: list[InputFile] = field(init=False, default_factory=list)
     inputs: list[Input] = field(init=False, default_factory=list)
     finder: Finder = field(init=False, default_factory=Finder)
@@ -54,15 +56,18 @@ class Dataset:
                 for file in self.finder.files(path):
                     found.setdefault((kind, file.location), (file, kind, os.fspath(path)))
         for kind, location in list(found):
-            if kind in (Kind.POSTS, Kind.SEEN):
+            if kind in (Kind.POSTS, Kind.SEEN, Kind.ITEM_TAGS):
                 found.pop((Kind.TAGS, location), None)
-        self._add(list(found.values()))
+        self._add([own for (kind, _), own in found.items() if kind != Kind.ITEM_TAGS])
+        self._add([own for (kind, _), own in found.items() if kind == Kind.ITEM_TAGS])  # whose columns are their own
 
     def _refuse_other_meaning(self, earlier: Earlier) -> None:
         """The earlier rows cannot be read again."""
         changed = [f"--{role}-column" for role in earlier.extras if role not in self.options.extras()]
         if self.options.keep_tag_case != earlier.tensor.record.settings.get("data.keep_tag_case", False):
             changed.append("--keep-tag-case")
+        if self.tags.aliases.identity != earlier.tensor.record.settings.get("aliases"):
+            changed.append("--tag-aliases")
         if changed:
             raise InputError(f"`{changed[0]}` would hold for the new rows alone. To change it, `folkrec publish` all.")
 
@@ -84,7 +89,7 @@ class Dataset:
             self._add([(file, kind, name) for file in spill(table, name, pipeline.writer.fence, pipeline.executor)])
 
     def has(self, extra: str) -> bool:
-        readers = (own.reader for own in self.inputs if not own.reader.wanted.only_seen)
+        readers = (own.reader for own in self.inputs if own.reader.wanted.has_posts)
         return any(extra in extras_of(own) for own in readers) or bool(self.earlier and extra in self.earlier.extras)
 
     def stage(self, pipeline: Pipeline, bad_rows: Output | None = None, *, keeps_log: bool = False) -> Stage:
@@ -112,15 +117,22 @@ class Dataset:
         changes = self.changes
         if changes and changes.earlier:
             changes = replace(changes, earlier=changes.earlier.within(pipeline.snapshot.cache))
-        ingest = Ingest(inputs, self.files, self.options, bad_rows, keeps_log and self.has("time"), changes)
+        ingest = Ingest(inputs, self.files, self.options, self.tags, bad_rows, keeps_log and self.has("time"), changes)
         return building.stage(
             ingest.build,
             partial(self._cost, ingest),
             settings=self._settings(digests) | ({"log": True} if ingest.keeps_log else {}),
             # What earlier rules have read stays as it is, until the user allows it to be replaced.
-            defaults={**DataOptions.defaults(), "extras": [], **({} if pipeline.force else _RULES)},
+            defaults={
+                **DataOptions.defaults(),
+                **TagSettings.defaults(),
+                "extras": [],
+                **({} if pipeline.force else _RULES),
+            },
             labels={
                 "input": "the input's content",
+                "aliases": "the tags' aliases",
+                "tag names": "the names by which `--item-tags` gives tags",
                 "log": "a split by time needs each row's own time, which it has not kept",
                 "extras": "which times, ratings or weights are read (see `--time-column none`, `--rating-column none`)",
             },
@@ -133,6 +145,9 @@ class Dataset:
             "input": hashlib.sha256(" ".join(sorted(digests)).encode()).hexdigest()[:24],
             **{key: value for key, value in self.options.flat().items() if not key.endswith("_column")},
             "extras": sorted({f"{role} from {own.labels[k]}" for own in layouts for role, k in own.extras.items()}),
+            "aliases": self.tags.aliases.identity,
+            "tag names": Aliases(self.tags.ids_by_name).identity,
+            "tags.clusters": self.tags.clusters,
             **_RULES,
         }
 

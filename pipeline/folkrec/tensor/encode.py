@@ -1,7 +1,7 @@
 """Turns a batch of any format into a sorted run: normalised, checked, and numbered by its own dictionaries."""
 
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from folkrec.core import arrow
-from folkrec.core.ids import ID_FORM, TAG_FORM
+from folkrec.core.ids import ID_FORM, IdForm
 from folkrec.core.indexing import pair_keys
 from folkrec.core.sizes import AXES
 from folkrec.core.times import NO_TIME, format_time
@@ -25,9 +25,9 @@ from folkrec.files.vocabulary import is_plural
 from folkrec.files.wanted import PAIR
 from folkrec.runtime.shuffle import Samples
 from folkrec.tensor import checking
+from folkrec.tensor.aliases import Aliases
 from folkrec.tensor.extras import read_extras
-from folkrec.tensor.options import DataOptions
-from folkrec.tensor.rows import REMOVED, UNTAGGED, BulkRows, Rows
+from folkrec.tensor.rows import NOBODY, REMOVED, UNTAGGED, BulkRows, Rows
 from folkrec.tensor.texts import Texts, sampled_run
 
 _EXAMPLE_TAGS = 5
@@ -44,6 +44,7 @@ class Run(NamedTuple):
     dates: Times  # without the values
     entries: int  # before duplicates were merged; a row with a list has one for each tag
     example: dict[str, Any]  # one post, as it was understood
+    aliased: int  # entries whose tag was a spelling of another
     tag_lists: str  # an example of their syntax, if text was split into any
 
 
@@ -54,18 +55,32 @@ class _Tags(NamedTuple):
     unreadable: np.ndarray | None = None  # which rows hold no list of that form
 
 
-def encode(batch: Batch, reader: Reader, options: DataOptions, extras: Collection[str]) -> tuple[Run, list[Problem]]:
-    """The batch's good rows as a run with these extras, and its bad rows in order."""
+class Encoding(NamedTuple):
+    """What holds for all the files of an input."""
+
+    tag_form: IdForm
+    extras: Sequence[str]  # that every run has
+    aliases: Aliases
+    catalogue_aliases: Aliases  # the same, and the names of tags
+
+
+def encode(batch: Batch, reader: Reader, encoding: Encoding) -> tuple[Run, list[Problem]]:
+    """The batch's good rows as a run, and its bad rows in order."""
+    columns = dict(zip(reader.wanted.roles, batch.columns, strict=False))
+    extras, tag_form, is_catalogue = encoding.extras, encoding.tag_form, "user" not in columns
     codes, texts = [], []
-    for axis, column in zip(PAIR, batch.columns, strict=False):
-        with readable(reader, axis):
-            numbered, text = ids_of(column, ID_FORM)
+    for axis in PAIR:
+        if axis in columns:
+            with readable(reader, axis):
+                numbered, text = ids_of(columns[axis], ID_FORM)
+        else:
+            numbered, text = np.full(len(batch.columns[0]), NOBODY, np.int32), arrow.from_texts([])
         codes.append(numbered)
         texts.append(text)
-    tag_form, tags = TAG_FORM._replace(folds_case=not options.keep_tag_case), None
-    if "tag" in reader.wanted.roles:
+    tags, aliased = None, 0
+    if "tag" in columns:
         with readable(reader, "tag"):
-            tags = _single_tags(batch.columns[2], reader, partial(_repeat, *codes))
+            tags = _single_tags(columns["tag"], reader, partial(_repeat, *codes))
             numbered, text = ids_of(tags.column, tag_form)
     else:
         numbered, text = np.zeros(len(codes[0]), np.int32), arrow.from_texts([""])
@@ -103,6 +118,9 @@ def encode(batch: Batch, reader: Reader, options: DataOptions, extras: Collectio
     used = np.zeros(len(batch.columns[0]), bool)
     used[origin[~unusable]] = True
 
+    if tags and len(aliases := encoding.catalogue_aliases if is_catalogue else encoding.aliases):
+        tag, texts[2], aliased = aliases.applied(rows.tag, texts[2])
+        rows = rows._replace(tag=tag)
     if len(texts[2]) and not texts[2][0].as_py():  # a blank tag sorts first
         rows, texts[2] = rows._replace(tag=rows.tag + UNTAGGED), texts[2][1:]
     if reader.wanted.only_seen:
@@ -116,6 +134,7 @@ def encode(batch: Batch, reader: Reader, options: DataOptions, extras: Collectio
         untimed=int(np.count_nonzero(found.values["time"][used] == NO_TIME)) if "time" in extras else 0,
         dates=found.dates,
         entries=len(rows.user),
+        aliased=aliased,
         example=_example(rows, by_axis),
         tag_lists=tags.form.example if tags else "",
     )
@@ -154,7 +173,7 @@ def _late_form(column: pa.Array | pa.ChunkedArray, reader: Reader, posts_repeat:
     if is_plural(name):
         distinct = pc.unique(column)
         values += distinct.filter(pc.match_substring_regex(distinct, f"[{MARKS}]"))[:SAMPLE_ROWS].to_pylist()
-    return tag_lists.form_of(values, reader.file.name, name, None, posts_repeat) or WHOLE
+    return tag_lists.form_of(values, reader.file.name, name, reader.wanted, posts_repeat) or WHOLE
 
 
 def _unpacked(lists: pa.Array | pa.ChunkedArray) -> _Tags:
@@ -179,7 +198,7 @@ def _example(rows: Rows, texts: Mapping[str, pa.Array]) -> dict[str, Any]:
     first = int(np.argmax(rows.tag >= 0))
     post = rows.take(np.flatnonzero((rows.user == rows.user[first]) & (rows.item == rows.item[first])))
     example = {
-        "user": texts["user"][int(post.user[0])].as_py(),
+        **({} if post.user[0] == NOBODY else {"user": texts["user"][int(post.user[0])].as_py()}),
         "item": texts["item"][int(post.item[0])].as_py(),
         "tags": [
             texts["tag"][tag].as_py() for tag in list(dict.fromkeys(post.tag[post.tag >= 0].tolist()))[:_EXAMPLE_TAGS]

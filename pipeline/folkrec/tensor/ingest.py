@@ -1,7 +1,8 @@
 """The work of the tensor's stage: parse, merge, store, and say what was read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import NamedTuple
 
 from folkrec.core.errors import InputError
@@ -15,8 +16,10 @@ from folkrec.files.outputs import Output
 from folkrec.files.reader import Reader
 from folkrec.runtime.stage import Facts, Job
 from folkrec.tensor import building, telling
+from folkrec.tensor.aliases import NO_ALIASES, Aliases
 from folkrec.tensor.changes import FROM_JOURNAL, REMOVALS, Changes, Earlier, Kind
 from folkrec.tensor.counting import Draft
+from folkrec.tensor.encode import Encoding
 from folkrec.tensor.extras import extras_of
 from folkrec.tensor.merge import Sorted, merge
 from folkrec.tensor.options import DataOptions
@@ -29,11 +32,20 @@ class Input(NamedTuple):
     name: str  # of the path, folder, glob or table that it belongs to
 
 
+class TagRules(NamedTuple):
+    """What becomes of the tags that are read."""
+
+    aliases: Aliases = NO_ALIASES
+    ids_by_name: Mapping[str, str] = MappingProxyType({})  # by which the catalogue may give tags
+    clusters: int = 0
+
+
 @dataclass(frozen=True)
 class Ingest:
     inputs: Sequence[Input]
     files: Sequence[InputFile]  # the empty ones too
     options: DataOptions
+    tags: TagRules
     bad_rows: Output | None
     keeps_log: bool
     changes: Changes | None
@@ -57,24 +69,32 @@ class Ingest:
             self.options.min_posts > 1
             or "rating" in self.extras
             or ("time" in self.extras and not sizes.timed_posts)
-            or any(own.kind == Kind.SEEN for own in self.inputs)
+            or any(own.kind in (Kind.SEEN, Kind.ITEM_TAGS) for own in self.inputs)
+            or bool(self.tags.clusters)
             or bool(self.earlier and self.earlier.log)
         )
         return self.keeps_log or (self.changes is not None and loses_rows)
 
     def build(self, job: Job) -> Facts:
+        aliases = self.tags.aliases
+        encoding = Encoding(self.options.tag_form, self.extras, aliases, aliases.after(self.tags.ids_by_name))
         try:
-            parsed, notes = parse(job, [own.reader for own in self.inputs], self.options, self.extras, self.bad_rows)
+            parsed, notes = parse(job, [own.reader for own in self.inputs], encoding, self.bad_rows)
             marks = [mark_of(file) for file in self.files]  # which also notices if an empty one has changed
             draft = self._merged(job, parsed)
         except InputError:
             job.forget()
             raise
-        facts = building.store_tensor(job, draft, self.options, self.needs_log)
+        facts = building.store_tensor(
+            job, draft, self.options, clusters=self.tags.clusters, aliases=aliases, needs_log=self.needs_log
+        )
         kinds = [own.kind for own in self.inputs]
         accounts = telling.accounts(list(zip(parsed, kinds, strict=True)), self.forgotten)
-        runs = [run for file, kind in zip(parsed, kinds, strict=True) if kind not in REMOVALS for run in file.runs]
+        of_users = (file for file, kind in zip(parsed, kinds, strict=True) if kind not in (*REMOVALS, Kind.ITEM_TAGS))
+        runs = [run for file in of_users for run in file.runs]
         rows = sum(run.rows_read for run in runs)
+        if len(aliases):
+            notes.append(f"--tag-aliases changed the tag in {counted(sum(run.aliased for run in runs), 'row')}.")
         if facts["times"]:
             notes.append("Times run from {} to {}.".format(*facts["times"]))
         if self.earlier or self.forgotten.digests or Kind.UNPOSTED in kinds:  # other rows came and went too
@@ -104,6 +124,6 @@ class Ingest:
             spelt["the current store"] = self.earlier.spellings()
             runs.append(Sorted(Kind.EARLIER, "", self.earlier.id_runs(job), self.earlier.sources(self.extras)))
         spellings.check(spelt)
-        if all(own.kind in (Kind.JOURNAL, *REMOVALS) for own in runs):
+        if all(own.kind in (Kind.JOURNAL, Kind.ITEM_TAGS, *REMOVALS) for own in runs):
             raise InputError("The input holds no rows.")
         return merge(job, runs, self.forgotten)

@@ -20,7 +20,7 @@ from folkrec.tensor.compacting import ids_in_use, new_indices
 from folkrec.tensor.counting import Draft, Source
 from folkrec.tensor.ids import Ids
 from folkrec.tensor.posts import post_times
-from folkrec.tensor.rows import MISSING, REMOVED, UNTAGGED, BulkRows, Rows, joined_columns
+from folkrec.tensor.rows import MISSING, NOBODY, BulkRows, Rows, joined_columns
 from folkrec.tensor.stored import Block
 
 
@@ -48,10 +48,7 @@ def _used_ids(draft: Draft) -> dict[str, Bulk]:
 
 
 def _logged(used: Mapping[str, Bulk], source: Source) -> _Logged:
-    rows = source()
-    users, items, tags = (new_indices(used[axis]) for axis in AXES)
-    tags = np.append(tags, np.array([REMOVED, UNTAGGED], np.int32))  # as indices from the end, they find themselves
-    rows = Rows(users[rows.user], items[rows.item], tags[rows.tag], rows.extras)
+    rows = source().renumbered(*(new_indices(used[axis]) for axis in AXES))
     timed = post_times(rows, rows.post_starts()) != NO_TIME if "time" in rows.extras else []
     return _Logged(rows.bulk(), int(np.count_nonzero(timed)))
 
@@ -66,7 +63,11 @@ class Log(Ids):
         """Ranges of rows that hold whole users."""
         users, borders = self.snapshot.array("log/user"), self.record.facts["log"]["borders"]
         user_at = partial(_value_at, users)
-        cuts = {bisect_left(range(border), user_at(border), key=user_at) for border in borders if border < len(users)}
+        cuts = {
+            border if user_at(border) == NOBODY else bisect_left(range(border), user_at(border), key=user_at)
+            for border in borders
+            if border < len(users)
+        }
         return list(pairwise(sorted({*cuts, len(users)})))
 
     def rows(self, block: Block) -> Rows:

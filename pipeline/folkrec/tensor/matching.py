@@ -31,10 +31,20 @@ def check_marked(
 ) -> None:
     """The same, where `ids` has both the data's and the list's, and two masks say which are whose."""
     unknown = np.flatnonzero(listed & ~known)
+    sample, unlisted = _sample(ids, unknown), _where(ids, known & ~listed)
+    _check(name, axis, int(listed.sum()), len(unknown), sample, unlisted, must_match=must_match)
+
+
+def check_new(name: str, axis: str, ids: Chunked, known: np.ndarray, listed: np.ndarray) -> None:
+    """For a list of which nothing need be in the data, and nothing is."""
+    if listed.any():
+        _refuse_twins(name, axis, 1, _sample(ids, np.flatnonzero(listed)), _where(ids, known), loose)
+
+
+def _sample(ids: Chunked, places: np.ndarray) -> list[str]:
     sampled = np.zeros(len(ids), bool)
-    sampled[_sampled(unknown)] = True
-    sample = list(_where(ids, sampled))
-    _check(name, axis, int(listed.sum()), len(unknown), sample, _where(ids, known & ~listed), must_match=must_match)
+    sampled[_sampled(places)] = True
+    return list(_where(ids, sampled))
 
 
 def _sampled(places: np.ndarray) -> np.ndarray:
@@ -52,17 +62,27 @@ def _check(
 ) -> None:
     if not unknown:
         return
-    key: Callable[[str], str] = _number_in if unknown == total else loose
+    _refuse_twins(name, axis, unknown / total, sample, unlisted, _number_in if unknown == total else loose)
+    if must_match and unknown == total:
+        raise InputError(f"None of the {axis}s in {name}, such as {sample[0]!r}, is in the data.")
+
+
+def _refuse_twins(
+    name: str,
+    axis: str,
+    unknown_share: float,
+    sample: Sequence[str],
+    unlisted: Iterator[str],
+    key: Callable[[str], str],
+) -> None:
     by_key = {key(piece): text for text in sample for piece in (text, re.split("[|,;]", text)[0])}
     twins = {by_key[own]: text for text in unlisted if (own := key(text)) in by_key}
     share = len(twins) / len(sample)
-    if share >= _SHARE_OF_UNKNOWN and share * unknown >= _SHARE_OF_ALL * total:
+    if share >= _SHARE_OF_UNKNOWN and share * unknown_share >= _SHARE_OF_ALL:
         raise spelt_otherwise(name, axis, *next(iter(twins.items())))
     for text, known in twins.items():  # no two ids differ in just these ways by chance
         if text.removesuffix(".0") == known or (known.isdecimal() and re.fullmatch(r"\d+([|,;] ?\d+)+", text)):
             raise spelt_otherwise(name, axis, text, known)
-    if must_match and unknown == total:
-        raise InputError(f"None of the {axis}s in {name}, such as {sample[0]!r}, is in the data.")
 
 
 def _number_in(text: str) -> str:

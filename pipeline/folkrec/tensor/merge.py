@@ -19,9 +19,11 @@ from folkrec.store.pieces import Bulk
 from folkrec.tensor.changes import REMOVALS, REMOVED_BY, Kind
 from folkrec.tensor.counting import Draft, Source
 from folkrec.tensor.encode import Run
-from folkrec.tensor.matching import check_marked
+from folkrec.tensor.matching import check_marked, check_new
 from folkrec.tensor.numbering import IdRuns, Lookup, numbered
-from folkrec.tensor.rows import REMOVED, UNTAGGED, BulkRows, Rows
+from folkrec.tensor.rows import BulkRows, Rows
+
+_MATCHED = (Kind.SEEN, Kind.REMOVE, Kind.ITEM_TAGS)  # whose ids must be spelt as those of the posts are
 
 
 class Sorted(NamedTuple):
@@ -51,21 +53,16 @@ class _Renumbering(NamedTuple):
 
     def rows(self) -> Rows:
         """Both numberings are in sorted order, so the run stays sorted."""
-        rows = self.source()
-        markers = np.array([REMOVED, UNTAGGED], np.int32)  # as indices from the end, they find themselves
-        user, item, tag = (
-            np.append(self.lookups[axis].read(), markers)[own] for axis, own in zip(AXES, rows.axes, strict=True)
-        )
-        rows = Rows(user, item, tag, rows.extras)
+        rows = self.source().renumbered(*(self.lookups[axis].read() for axis in AXES))
         for removal in self.removals:
             rows = _without(removal, rows, self.may_be_later)
-        return rows if self.forgotten is None else rows.take(~self.forgotten.whole()[rows.user])
+        return rows if self.forgotten is None else rows.take(~self.forgotten.whole()[rows.user] | (rows.user < 0))
 
 
 def merge(job: Job, inputs: Sequence[Sorted], forgotten: Forgotten) -> Draft:
     ids, lookups = numbered(job, [own.ids for own in inputs])
     placed = list(zip(inputs, lookups, strict=True))
-    if any(own.kind in (Kind.SEEN, Kind.REMOVE) for own in inputs):
+    if any(own.kind in _MATCHED for own in inputs):
         tasks = [(axis, ids[axis], [(own.kind, own.name, lookup[axis]) for own, lookup in placed]) for axis in PAIR]
         job.map("match pairs", _check_pairs, tasks)
     removals = {}
@@ -95,16 +92,19 @@ def merge(job: Job, inputs: Sequence[Sorted], forgotten: Forgotten) -> Draft:
 
 
 def _check_pairs(task: tuple[str, Chunked, list[tuple[Kind, str, Lookup]]]) -> None:
-    """Pairs to remove need not match, since they may be gone already."""
+    """Pairs to remove need not match, since they may be gone already, and a catalogue may hold only new items."""
     axis, ids, inputs = task
     posted, listed = np.zeros(len(ids), bool), dict[tuple[Kind, str], np.ndarray]()
     for kind, name, lookup in inputs:
-        if kind in (Kind.SEEN, Kind.REMOVE):
+        if kind in _MATCHED:
             listed.setdefault((kind, name), np.zeros(len(ids), bool))[lookup.read()] = True
         elif kind not in REMOVALS:
             posted[lookup.read()] = True
     for (kind, name), mask in listed.items():
-        check_marked(name, axis, ids, posted, mask, must_match=kind == Kind.SEEN)
+        if kind != Kind.ITEM_TAGS or (mask & posted).any():
+            check_marked(name, axis, ids, posted, mask, must_match=kind == Kind.SEEN)
+        else:
+            check_new(name, axis, ids, posted, mask)
 
 
 def _removal(parts: Sequence[_Renumbering]) -> _Removal:

@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
+from folkrec.core.ids import TAG_FORM, IdForm
 from folkrec.core.settings import Section
 from folkrec.core.sizes import AXES
-from folkrec.files.wanted import NO_COLUMN, PAIR, Wanted
+from folkrec.files.wanted import ITEM_TAG, NO_COLUMN, PAIR, Wanted
 
 
 class DataOptions(Section):
@@ -34,15 +35,25 @@ class DataOptions(Section):
     rating_column: str | None = None
     liked_from: float | None = None
     weight_column: str | None = None
+    item_tag_columns: tuple[str, str] | None = None
+    item_tag_separator: str | None = Field(default=None, min_length=1)
+
+    @property
+    def tag_form(self) -> IdForm:
+        return TAG_FORM._replace(folds_case=not self.keep_tag_case)
 
     def wanted(self, kind: str, *, owns_options: bool) -> Wanted:
-        """What to take from an input of "tags", "posts", "seen" or "remove"."""
+        """What to take from an input of "tags", "item tags", "posts", "seen" or "remove"."""
         shared = {"header", "encoding", "quotes", "date_order", "tag_separator", "null", "sheet", "private_bookmarks"}
         tags = Wanted(
             AXES, "columns", self.columns, self.extras(), owns_options=owns_options, **self.model_dump(include=shared)
         )
         if kind == "tags":
             return tags
+        if kind == "item tags":
+            columns: dict[str, Any] = {"roles": ITEM_TAG, "option": "item_tag_columns", "given": self.item_tag_columns}
+            lists: dict[str, Any] = {"separator_option": "item_tag_separator", "tag_separator": self.item_tag_separator}
+            return replace(tags, extras={}, **columns, **lists)
         inherited = self.columns[:2] if self.columns and not tags.positions else None
         pairs = replace(tags, roles=PAIR, option="post_columns", given=self.post_columns or inherited)
         if kind == "remove":
@@ -60,7 +71,7 @@ class DataOptions(Section):
     def _as_text(cls, value: Any) -> Any:
         return str(value) if isinstance(value, int) else value
 
-    @field_validator("columns", "post_columns", mode="before")
+    @field_validator("columns", "post_columns", "item_tag_columns", mode="before")
     @classmethod
     def _split(cls, value: Any) -> Any:
         if isinstance(value, Sequence):
@@ -75,3 +86,9 @@ class DataOptions(Section):
             return codecs.lookup(value).name.replace("utf-8-sig", "utf-8")
         except LookupError:
             raise ValueError("no such encoding") from None
+
+
+class TagSettings(Section):
+    section = "tags"
+
+    clusters: int = Field(default=0, ge=0, le=2000)  # zero keeps every tag

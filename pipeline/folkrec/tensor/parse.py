@@ -18,8 +18,7 @@ from folkrec.files.reader import Part, Reader
 from folkrec.runtime.executor import stop_if_abandoned
 from folkrec.runtime.stage import Job
 from folkrec.store.pieces import Bulk, Slot
-from folkrec.tensor.encode import Run, encode
-from folkrec.tensor.options import DataOptions
+from folkrec.tensor.encode import Encoding, Run, encode
 
 
 class _Parsed(NamedTuple):
@@ -62,11 +61,10 @@ class ParsedFile(NamedTuple):
 
 
 def parse(
-    job: Job, readers: Sequence[Reader], options: DataOptions, extras: Sequence[str], bad_rows: Output | None
+    job: Job, readers: Sequence[Reader], encoding: Encoding, bad_rows: Output | None
 ) -> tuple[list[ParsedFile], list[str]]:
     """Each file's sorted runs, and notes. A bad row stops the job unless there is a file for `bad_rows`."""
-
-    task = partial(_read_part, options, extras, bad_rows is not None)
+    task = partial(_read_part, encoding, bad_rows is not None)
 
     def read(step: str, readers: Sequence[Reader]) -> list[ParsedFile]:
         parts = [[(reader, part) for part in reader.parts()] for reader in readers]
@@ -84,10 +82,10 @@ def parse(
             if problem.fatal or not bad_rows:
                 remedy = "mend the row, or set bad rows aside with `--bad-rows bad.jsonl`"
                 raise first.reader.error(problem, "" if problem.fatal else remedy)
-        if _date_order(best) != (options.date_order or "dmy"):
+        if _date_order(best) != (best.reader.wanted.date_order or "dmy"):
             (best,) = read(f"read file {number} again, month first", [best.reader.wanting(date_order="mdy")])
         readings.append(best)
-    if untimed := sum(run.untimed for own in readings if not own.reader.wanted.only_seen for run in own.runs):
+    if untimed := sum(run.untimed for own in readings if own.reader.wanted.has_posts for run in own.runs):
         notes.append(f"No usable time in {counted(untimed, 'row')}. A post that has none counts as the oldest.")
     if bad_rows:
         _set_aside(readings, bad_rows)
@@ -124,9 +122,7 @@ def _set_aside(readings: Iterable[ParsedFile], output: Output) -> None:
                 sink.write(f"{json.dumps(row, ensure_ascii=False)}\n".encode())
 
 
-def _read_part(
-    options: DataOptions, extras: Sequence[str], go_on: bool, source: tuple[Reader, Part], slot: Slot
-) -> _Parsed:
+def _read_part(encoding: Encoding, go_on: bool, source: tuple[Reader, Part], slot: Slot) -> _Parsed:
     reader, part = source
     runs: list[Run] = []
     problems: list[Problem] = []
@@ -137,7 +133,7 @@ def _read_part(
             if batch.problems and not go_on and batch.doubts.quotings:  # its rows will not be used
                 found = batch.problems
             else:
-                run, found = encode(batch, reader, options, extras)
+                run, found = encode(batch, reader, encoding)
                 runs.append(slot.beside(len(runs)).save(run))
             problems += [problem._replace(line=line_count + problem.line) for problem in found]
             line_count, doubts = line_count + batch.line_count, doubts.beside(batch.doubts)

@@ -14,6 +14,7 @@ from folkrec.store.joined import Joined
 from folkrec.store.pieces import Bulk
 
 UNTAGGED, REMOVED = -1, -2  # in place of a tag: a post without any, and one that only counts as seen
+NOBODY = -1  # in place of a user: the row is from the catalogue, and only describes its item
 MISSING = {"time": np.int64(NO_TIME), "rating": np.float32("nan"), "weight": np.float32("nan")}  # in each extra
 
 
@@ -46,6 +47,21 @@ class Rows(NamedTuple):
     def take(self, which: np.ndarray | slice) -> "Rows":
         extras = {name: column[which] for name, column in self.extras.items()}
         return Rows(self.user[which], self.item[which], self.tag[which], extras)
+
+    def parted(self) -> "tuple[Rows, Rows]":
+        """Sorted rows, as the catalogue's and the users'."""
+        border = int(np.searchsorted(self.user, np.int32(0)))
+        return self.take(slice(border)), self.take(slice(border, None))
+
+    def renumbered(self, users: np.ndarray, items: np.ndarray, tags: np.ndarray) -> "Rows":
+        """Each argument has the new number of each old one."""
+        markers = np.array(
+            [REMOVED, UNTAGGED], np.int32
+        )  # as indices from the end they find themselves, as `NOBODY` does
+        user, item, tag = (
+            np.append(new, markers)[old] for new, old in zip((users, items, tags), self.axes, strict=True)
+        )
+        return Rows(user, item, tag, self.extras)
 
     def post_keys(self) -> np.ndarray:
         return pair_keys(self.user, self.item)

@@ -23,6 +23,14 @@ ARRAYS = {
     **{
         f"disliked/{axis}": Spec("entry", "int32", f"the {axis} of each assignment in a disliked post") for axis in AXES
     },
+    **{
+        f"catalogue/{axis}": Spec("entry", "int32", f"the {axis} of each tag that an item has from nobody")
+        for axis in ("item", "tag")
+    },
+    "aliases/ids/tag": Spec("alias", "string", "each spelling that stands for another tag, sorted"),
+    "aliases/tag": Spec("alias", "string", "the id of the tag that it stands for"),
+    "clusters/ids/tag": Spec("member", "string", "the id of each tag before they were clustered, sorted"),
+    "clusters/tag": Spec("member", "int32", "the tag that its cluster has become"),
     **{f"log/ids/{axis}": Spec(f"log_{axis}", "string", f"the id of each {axis} before filtering") for axis in AXES},
     **{f"log/{axis}": Spec("row", "int32", f"the {axis} of each row of the input, sorted") for axis in AXES},
     "log/time": Spec("row", "int64", f"the row's time, {_TIME}"),

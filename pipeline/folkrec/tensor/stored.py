@@ -1,5 +1,6 @@
 """Reads a snapshot's tensor: ids, counts, and users' posts by block."""
 
+from collections.abc import Iterable
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -7,15 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from folkrec.core.csr import Csr
-from folkrec.core.indexing import balanced, falling_order, offsets, pair_keys, places_in
+from folkrec.core.indexing import balanced, falling_order, offsets, places_in, spans
 from folkrec.core.lazy import lazy
 from folkrec.core.profiles import PostColumns, Profiles
 from folkrec.core.sizes import AXES, Sizes
-from folkrec.core.times import NO_TIME
-from folkrec.store.chunked import Matrix, Ones, entries_of
+from folkrec.store.chunked import Matrix, entries_of
 from folkrec.store.snapshot import Snapshot
 from folkrec.tensor.ids import Ids
-from folkrec.tensor.rows import MISSING, REMOVED, UNTAGGED, Rows
+from folkrec.tensor.rows import MISSING, NOBODY, REMOVED, UNTAGGED, Rows
 from folkrec.tensor.schema import POST_COLUMNS
 
 if TYPE_CHECKING:
@@ -52,17 +52,34 @@ class Tensor(Ids):
     @lazy
     def posts(self) -> Matrix:
         """User × item, with a one for each post."""
-        indptr, items, _ = self.snapshot.matrix("tensor/posts")
-        return Matrix(indptr, items, Ones(items))
+        return self.snapshot.matrix("tensor/posts").ones()
 
     @property
     def post_ages(self) -> Matrix:
         """The same with each post's age. Only data with times has it."""
         return self.posts._replace(values=self._columns["age"])
 
+    @property
+    def post_times(self) -> Matrix:
+        """And with its time, as int64."""
+        return self.posts._replace(values=self.snapshot.array("tensor/posts/time"))
+
     @lazy
     def transposes(self) -> Transposes:
         return Transposes(*(self.snapshot.matrix(f"transposes/{name}") for name in Transposes._fields))
+
+    def locate(self, axis: str, ids: Iterable[str]) -> np.ndarray:
+        """A tag is also found by an alias, and by any member of its cluster."""
+        snapshot, ids = self.snapshot, list(ids)
+        if axis == "tag" and snapshot.holds("aliases/tag"):
+            aliases = Ids(snapshot, "aliases/").locate(axis, ids)
+            for place in np.flatnonzero(aliases >= 0):
+                (ids[place],) = snapshot.array("aliases/tag").gather(aliases[place : place + 1])
+        if axis != "tag" or not snapshot.holds("clusters/tag"):
+            return super().locate(axis, ids)
+        found = Ids(snapshot, "clusters/").locate(axis, ids)
+        found[found >= 0] = snapshot.array("clusters/tag").gather(found[found >= 0])
+        return found
 
     def counts(self, name: str) -> np.ndarray:
         return self.snapshot.array(f"counts/{name}").whole()
@@ -76,6 +93,11 @@ class Tensor(Ids):
     def precedence(self) -> np.ndarray:
         """Each item's place in `by_popularity`, which settles ties."""
         return places_in(self.by_popularity)
+
+    @lazy
+    def tag_idf(self) -> np.ndarray:
+        """ln(1 + items / items of the tag)."""
+        return np.log1p(self.sizes.items / self.transposes.tag_items.lengths()).astype(np.float32)
 
     def blocks(self, *, max_users: int = 1 << 16) -> list[Block]:
         """Ranges of users with like amounts of data. They follow from the data alone, never from the machine."""
@@ -131,33 +153,40 @@ class Tensor(Ids):
         user, item, tag = (self.snapshot.array(f"disliked/{axis}").slice(*span) for axis in AXES)
         return Rows(user, item, tag)
 
-    def rows(self, block: Block, kept: Profiles) -> Rows:
-        """A block's tidy rows, with only the `kept` posts and without times. Ratings are 1 or 0: liked or not."""
+    def catalogue_spans(self) -> list[tuple[int, int]]:
+        return spans(self.sizes.catalogue, BLOCK_ENTRIES)
+
+    def catalogue(self, span: tuple[int, int], extras: Iterable[str] = ()) -> Rows:
+        """Some of the tags that items have from nobody, with these extras missing."""
+        item, tag = (self.snapshot.array(f"catalogue/{axis}").slice(*span) for axis in ("item", "tag"))
+        return Rows(np.full_like(item, NOBODY), item, tag, {name: np.full(len(item), MISSING[name]) for name in extras})
+
+    def rows(self, block: Block, kept: Profiles, *, timed: bool = False) -> Rows:
+        """A block's tidy rows, with only the `kept` posts. Ratings are 1 or 0: liked or not.
+
+        If `timed`, each has its post's time.
+        """
         posts, removed, bare = kept.posts, kept.removed, kept.columns.tag_count == 0
         of_post = np.r_[kept.per_assignment(np.arange(len(bare))), np.flatnonzero(bare)]
         tags = np.r_[kept.tags, np.full(bare.sum(), UNTAGGED, np.int32)]
         seen = Rows(kept.users[removed.rows()], removed.indices, np.full(len(removed.indices), REMOVED, np.int32))
         disliked = self.disliked(block)
         rows = Rows.joined([Rows(kept.owners()[of_post], posts.indices[of_post], tags), seen, disliked])
-        extras = {name: np.full(len(rows.tag), MISSING[name]) for name in self.row_extras}
+        extras = {name: np.full(len(rows.tag), MISSING[name]) for name in self.row_extras + ["time"] * timed}
         if "rating" in extras:
             extras["rating"][: len(tags)] = 1
             extras["rating"][len(rows.tag) - len(disliked.tag) :] = 0
         if kept.columns.weight is not None:
             extras["weight"][: len(tags)] = kept.columns.weight[of_post]
+        if timed:
+            times = self.post_times.slice(*block)
+            places = np.searchsorted(times.keys(), posts.keys())
+            extras["time"][: len(tags)] = times.values[places[of_post]]
         return rows._replace(extras=extras).tidy()
 
     def all_rows(self, block: Block) -> Rows:
-        """`rows` of all the block's posts, each with its post's time if there are times."""
-        profiles = self.block(block)
-        rows = self.rows(block, profiles)
-        if not self.sizes.timed_posts:
-            return rows
-        times = self.snapshot.array("tensor/posts/time").slice(*self.posts.indptr.gather(np.array(block)))
-        posts, keys = pair_keys(profiles.owners(), profiles.posts.indices), rows.post_keys()
-        places = np.searchsorted(posts, keys)
-        own = np.where(np.append(posts, -1)[places] == keys, np.append(times, NO_TIME)[places], NO_TIME)
-        return rows._replace(extras={**rows.extras, "time": own})
+        """`rows` of all the block's posts, with any times."""
+        return self.rows(block, self.block(block), timed=bool(self.sizes.timed_posts))
 
     @property
     def row_extras(self) -> list[str]:

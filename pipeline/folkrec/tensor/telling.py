@@ -30,7 +30,9 @@ def accounts(files: Sequence[tuple[ParsedFile, Kind]], forgotten: Forgotten) -> 
         account = alike.setdefault(repr(how), {"files": [], "file_count": 0, **how, "post": None})
         account["files"] = [*account["files"], reader.file.name][:_MOST_NAMES]
         account["file_count"] += 1
-        examples = (run.example for run in parsed.runs if run.example and not forgotten.has(run.example["user"]))
+        examples = (
+            run.example for run in parsed.runs if run.example and not forgotten.has(run.example.get("user", ""))
+        )
         account["post"] = account["post"] or next(examples, None)
     return [account | {"in_words": list(_in_words(account))} for account in list(alike.values())[:_MOST_KINDS]]
 
@@ -47,9 +49,9 @@ def _in_words(account: Mapping[str, Any]) -> Iterator[str]:
         parts.append(f"not used: {listing(account['unused'], 8)}")
     yield f"{files}: {'; '.join(parts)}."
     if post := account["post"]:
-        values = [f"{axis} {post[axis][:80]!r}" for axis in ("user", "item")]
+        values = [f"{axis} {post[axis][:80]!r}" for axis in ("user", "item") if axis in post]
         values.append(
             {"seen": "only seen", "remove": "removed"}.get(account["role"]) or tag_lists.described(post["tags"])
         )
         values += [f"{name} {post[name]}" for name in ("time", "rating", "weight") if name in post]
-        yield f"A post in {account['files'][0]}: {', '.join(values)}."
+        yield f"{'A post' if 'user' in post else 'An item'} in {account['files'][0]}: {', '.join(values)}."

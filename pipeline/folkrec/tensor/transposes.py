@@ -1,5 +1,6 @@
 """The tensor's other orders: by item and by tag."""
 
+import operator
 from functools import partial
 
 import numpy as np
@@ -27,7 +28,8 @@ def stage(tensor: Stage) -> Stage:
 
 
 def _cost(sizes: Sizes) -> Cost:
-    stored = {"entries": 8 * (sizes.posts + 2 * sizes.assignments), "borders": 16 * (sizes.items + sizes.tags)}
+    entries = sizes.posts + 2 * (sizes.assignments + sizes.catalogue)
+    stored = {"entries": 8 * entries, "borders": 16 * (sizes.items + sizes.tags)}
     return Cost(
         task={"a block, sorted": block_bytes(sizes, 90), "chunks being copied": 24 * MIB},
         resident={"borders": 8 * max(sizes.items, sizes.tags)},
@@ -42,7 +44,11 @@ def _build(job: Job) -> Facts:
     tensor = Tensor.of(job.snapshot)
     sizes, blocks = tensor.sizes, tensor.blocks()
     item_users = regrouped_matrix(job, "item users", partial(_item_users, tensor), blocks, sizes.items)
-    item_tags = regrouped_matrix(job, "item tags", partial(_item_tags, tensor), blocks, sizes.items)
+    described = [
+        *(partial(_item_tags, tensor, block) for block in blocks),
+        *(partial(_catalogue, tensor, span) for span in tensor.catalogue_spans()),
+    ]
+    item_tags = regrouped_matrix(job, "item tags", operator.call, described, sizes.items)
     tag_items = regrouped_matrix(job, "tag items", partial(_flipped, item_tags), item_tags.tiles(), sizes.tags)
     tag_users = regrouped_matrix(job, "tag users", partial(_tag_users, tensor), blocks, sizes.tags)
     matrices = Transposes(item_users, item_tags, tag_items, tag_users)
@@ -59,6 +65,11 @@ def _item_tags(tensor: Tensor, block: Block) -> Entries:
     own = tensor.block(block)
     keys, disliked = pair_keys(own.per_assignment(own.posts.indices), own.tags), tensor.disliked(block)
     return np.r_[keys, pair_keys(disliked.item, disliked.tag)] if len(disliked.tag) else keys, None
+
+
+def _catalogue(tensor: Tensor, span: tuple[int, int]) -> Entries:
+    rows = tensor.catalogue(span)
+    return pair_keys(rows.item, rows.tag), None
 
 
 def _tag_users(tensor: Tensor, block: Block) -> Entries:

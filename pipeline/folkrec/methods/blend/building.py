@@ -13,7 +13,7 @@ from folkrec.core.indexing import falling_order, first_key, pair_keys
 from folkrec.core.lots import keys_of
 from folkrec.kernels.top import strongest
 from folkrec.methods import tall
-from folkrec.methods.blend import graph
+from folkrec.methods.blend import catalogue, graph
 from folkrec.methods.blend.graph import ITEM_TRAITS, TAG_TRAITS, GraphFiles, Traits, head_places, head_size, on_head
 from folkrec.methods.tall import Fibres
 from folkrec.methods.timeline import Timeline, trends_of
@@ -37,17 +37,16 @@ class Counts(NamedTuple):
     """A stored matrix of counts, less some held-out entries."""
 
     matrix: Matrix
-    held: Chunked | None = None  # their sorted `pair_keys`, once for each count
+    held: Sequence[Chunked] = ()  # their sorted `pair_keys`, once for each count
 
     def rows(self, tile: Tile) -> Csr:
         rows = self.matrix.slice(*tile)
-        if self.held is None:
+        if not self.held:
             return rows
-        low, high = map(first_key, tile)
-        keys = self.held.whole()
-        own_keys = keys[slice(*np.searchsorted(keys, [low, high]))] - low
-        values = rows.values.copy()
-        np.subtract.at(values, np.searchsorted(rows.keys(), own_keys), 1)
+        (low, high), values, row_keys = map(first_key, tile), rows.values.copy(), rows.keys()
+        for keys in (own.whole() for own in self.held):
+            own_keys = keys[slice(*np.searchsorted(keys, [low, high]))] - low
+            np.subtract.at(values, np.searchsorted(row_keys, own_keys), 1)
         return rows.with_values(values).where(values > 0)
 
 
@@ -61,9 +60,10 @@ class Data(NamedTuple):
     tag_users: Counts
 
     @classmethod
-    def of(cls, tensor: Tensor, held: Mapping[str, Chunked] | None = None) -> "Data":
+    def of(cls, tensor: Tensor, *held: Mapping[str, Chunked]) -> "Data":
         matrices = {"user_items": tensor.posts, **tensor.transposes._asdict()}
-        return cls(**{name: Counts(matrix, held[name] if held else None) for name, matrix in matrices.items()})
+        keys = {name: [own[name] for own in held if name in own] for name in matrices}
+        return cls(**{name: Counts(matrix, keys[name]) for name, matrix in matrices.items()})
 
 
 class _Rows(NamedTuple):
@@ -82,7 +82,9 @@ _TRAITS_BY_TAGS = ("tags", "assignments", "tag popularity", "tag scale")
 
 def build(job: Job, tensor: Tensor, seed: int, held: Mapping[str, Chunked] | None = None, cut: float = 0) -> GraphFiles:
     """Without the entries whose keys are `held`. With times, those must be all the posts after the `cut`."""
-    data, sizes = Data.of(tensor, held), tensor.sizes
+    sizes = tensor.sizes
+    listed = job.one("catalogue", catalogue.of, tensor) if sizes.catalogue else None
+    data = Data.of(tensor, held or {}, listed.broad if listed else {})
 
     def over(step: str, counts: Counts, task: Callable[..., R], *arguments: Any) -> list[R]:
         return job.map(step, partial(task, counts, *arguments), counts.matrix.tiles() or [(0, 0)])
@@ -108,6 +110,9 @@ def build(job: Job, tensor: Tensor, seed: int, held: Mapping[str, Chunked] | Non
         head=head,
         basis=_basis(job, [tag_rows, *user_rows], head_keys, seed),
     )
+    if listed:
+        unposted = job.one("unposted", partial(catalogue.unposted_items, listed.item_tags, item_traits), sizes.tags)
+        files = replace(files, catalogue=listed.item_tags, unposted_items=unposted)
     if not sizes.timed_posts:
         return files
     timeline = Timeline(tensor.post_ages, cut)
@@ -189,7 +194,8 @@ def _recent_rows(timeline: Timeline, item_traits: Traits, tile: Tile) -> Matrix:
 
 def _item_times(timeline: Timeline, n_items: int) -> Bulk:
     trends = trends_of(timeline, n_items, graph.HALF_LIVES, _SPREE_EXPONENT)
-    return Bulk(np.column_stack([trends.sums, trends.first_age, trends.last_age]))
+    first_ages = np.maximum(trends.first_age, trends.last_age)  # an item without a post is of no age, and so not new
+    return Bulk(np.column_stack([trends.sums, first_ages, trends.last_age]))
 
 
 def _head(tensor: Tensor, item_traits: Traits, item_tags: Matrix, tag_traits: Traits) -> tuple[Bulk, Bulk, Fibres]:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from folkrec.core.columns import Columns
-from folkrec.kernels.top import EVERYTHING
 from folkrec.methods.blend import sources
+from folkrec.methods.blend.graph import Given
 from folkrec.methods.blend.measures import measured
-from folkrec.methods.blend.signals import SIGNALS
+from folkrec.methods.blend.signals import SIGNALS, Signal
 from folkrec.methods.blend.sources import Found
 from folkrec.methods.blend.walker import Walker
 
@@ -21,39 +21,26 @@ class Candidates(NamedTuple):
     best: np.ndarray
     habits: Columns  # by user
     items_traits: Columns  # by candidate
-    timed: bool
+    given: Given
+
+    def value_of(self, signal: Signal) -> np.ndarray:
+        return self.values[sources.usable(SIGNALS, self.given).index(signal)]
+
+    def instead(self, walker: Walker, found: Found) -> "Candidates":
+        """Other items for the same users."""
+        traits = walker.graph.item_traits.take(found.items)
+        return self._replace(items=found.items, values=_values(walker, found), items_traits=traits)
 
 
-def candidates(walker: Walker, n: int = 0, allowed: np.ndarray = EVERYTHING) -> Candidates:
-    """For lists of `n` allowed items."""
-    found = sources.find(walker)
+def usual_candidates(walker: Walker) -> Candidates:
+    found, graph = sources.find(walker), walker.graph
     values = _values(walker, found)
-    usual = Candidates(
-        found.items,
-        values,
-        values.max(axis=2, keepdims=True),
-        walker.habits,
-        walker.graph.item_traits.take(found.items),
-        walker.graph.is_timed,
-    )
-    if n <= sources.POOL and not len(allowed):
-        return usual
-    return _instead(usual, walker, sources.find(walker, allowed, n if n > sources.POOL else 0))
-
-
-def described(walker: Walker, items: np.ndarray) -> Candidates:
-    """These (users, width) items as candidates."""
-    return _instead(candidates(walker), walker, sources.given(walker, items))
-
-
-def _instead(usual: Candidates, walker: Walker, found: Found) -> Candidates:
-    return usual._replace(
-        items=found.items, values=_values(walker, found), items_traits=walker.graph.item_traits.take(found.items)
-    )
+    best = values.max(axis=2, keepdims=True)
+    return Candidates(found.items, values, best, walker.habits, graph.item_traits.take(found.items), graph.given)
 
 
 def _values(walker: Walker, found: Found) -> np.ndarray:
-    signals = sources.usable(SIGNALS, walker.graph.is_timed)
+    signals = sources.usable(SIGNALS, walker.graph.given)
     values = {}
     for recent in {signal.recent for signal in signals}:
         values[recent] = measured(

@@ -16,6 +16,7 @@ def _graph_bytes(sizes: Sizes) -> dict[str, float]:
     return {
         "posts in both orders": 16 * sizes.posts,
         "tags in both orders": 10 * sizes.assignments,
+        "the catalogue": 24 * sizes.catalogue + 8 * sizes.items * bool(sizes.catalogue),
         "traits": 28 * sizes.items + 8 * sizes.tags,
         "trends and recent posts": _if_timed(
             sizes, 24 * sizes.items + 8 * min(sizes.posts, graph.RECENT_ITEMS * sizes.users)
@@ -33,6 +34,7 @@ def building(sizes: Sizes) -> Cost:
         task={
             "a tile": block_bytes(sizes, 80),
             "a step on the basis": 12 * basis,
+            "the catalogue, sorted": 64 * sizes.catalogue,
             "the head": 24 * sizes.items,
             "trends": _if_timed(sizes, 32 * sizes.items),
         },

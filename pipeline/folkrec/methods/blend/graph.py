@@ -6,6 +6,7 @@ tensor of any size.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Flag, auto
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -28,11 +29,14 @@ HEAD_ITEMS, HEAD_SHARE = (4096, 16384), 1 / 64  # the head is this share of the 
 
 ITEM_TRAITS = ("posts", "user activity", "tags", "assignments", "tag popularity", "tag scale")
 TAG_TRAITS = ("assignments", "items", "idf", "log users")
+TAG_UNPOSTED_ITEMS = 2000  # longer than `TAG_ITEMS`, since a catalogue's tags are few and broad
 RECENT_ITEMS = 50  # the longest row of a user's latest posts
 HALF_LIVES = (0.001, 0.005, 0.02, 0.08)  # of the trends, as shares of all posts
 ITEM_TIMES = (*(f"trend {half_life}" for half_life in HALF_LIVES), "first age", "last age")
 ARRAYS = {
     **matrix_specs("blend/recent_items", "user", "item", "the weight with which a walk goes on to a recent post"),
+    **matrix_specs("blend/catalogue", "item", "tag", "one, for a tag that the item has from the catalogue"),
+    **matrix_specs("blend/unposted_items", "tag", "item", "one, for an item that has the tag and no post"),
     "blend/item_times": Spec("item item_time", "float32", "the item's trends and ages", ITEM_TIMES),
     **matrix_specs("blend/user_items", "user", "item", "the weight with which a walk goes on to the item"),
     **matrix_specs("blend/item_users", "item", "user", "the weight with which a walk goes on to the user"),
@@ -43,6 +47,14 @@ ARRAYS = {
     "blend/head": Spec("head_item", "int32", "the most posted items, ascending, on which the basis is fitted"),
     "blend/basis": Spec("head_item component", "float32", "right singular vectors, scaled by the filter's root"),
 }
+
+
+class Given(Flag):
+    """What the data has beside posts and their tags, or what a source, signal or trait needs it to have."""
+
+    NOTHING = 0
+    TIMES = auto()
+    CATALOGUE = auto()
 
 
 class Traits(NamedTuple):
@@ -70,13 +82,16 @@ class GraphFiles:
     # Only where there are times:
     recent_items: Matrix | None = None
     item_times: Traits | None = None
+    # Only where there is a catalogue:
+    catalogue: Matrix | None = None
+    unposted_items: Matrix | None = None
 
     @classmethod
     def stored(cls, snapshot: Snapshot) -> Self:
         def traits(path: str) -> Traits:
             return Traits(snapshot.array(path).columns, snapshot.array(path))
 
-        timed = snapshot.holds("blend/item_times")
+        timed, has_catalogue = snapshot.holds("blend/item_times"), snapshot.holds("blend/unposted_items/indptr")
         return cls(
             user_items=snapshot.matrix("blend/user_items"),
             item_users=snapshot.matrix("blend/item_users"),
@@ -88,7 +103,14 @@ class GraphFiles:
             basis=snapshot.array("blend/basis"),
             recent_items=snapshot.matrix("blend/recent_items") if timed else None,
             item_times=traits("blend/item_times") if timed else None,
+            catalogue=snapshot.matrix("blend/catalogue") if has_catalogue else None,
+            unposted_items=snapshot.matrix("blend/unposted_items") if has_catalogue else None,
         )
+
+    @property
+    def given(self) -> Given:
+        times = Given.NOTHING if self.item_times is None else Given.TIMES
+        return times if self.unposted_items is None else times | Given.CATALOGUE
 
     def all_item_traits(self) -> Columns:
         traits = self.item_traits.whole()
@@ -109,9 +131,13 @@ class Graph:
     def __init__(self, files: GraphFiles) -> None:
         self.user_items, self.item_users = files.user_items, files.item_users
         self.item_tags, self.tag_items = files.item_tags, files.tag_items
-        self.recent_items, self.is_timed = files.recent_items, files.item_times is not None
+        self.recent_items, self.given = files.recent_items, files.given
+        if files.catalogue and files.unposted_items:
+            self.catalogue, self.unposted_items = files.catalogue, files.unposted_items
+            self.catalogue_shares = np.bincount(files.catalogue.indices.read()) / files.catalogue.n_rows  # by tag
         self.item_traits, self.tag_traits = files.all_item_traits(), files.tag_traits.whole()
         self.item_posts = self.item_traits.column("posts")
+        self.n_unposted = int(np.count_nonzero(self.item_posts == 0))
         self.head, self.basis = files.head.whole(), files.basis.whole()
         self.head_places = head_places(self.head, len(self.item_posts))
         self.scaled_basis = self.basis * power(self.item_posts[self.head], SPECTRAL_EXPONENT)[:, None]

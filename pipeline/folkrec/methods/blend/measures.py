@@ -37,6 +37,7 @@ class TagSum:
     weights: Callable[[Walker], np.ndarray]  # for each of its entries
     rooted: bool  # whether the square root of the count is taken
     item_scale: str | None = None  # a trait by which the sum is multiplied
+    item_tags: str = "item_tags"  # the graph's matrix of the counts; the same for all sums over the same `tags`
 
 
 Measure = Spectral | Walked | TagSum
@@ -61,10 +62,13 @@ def measured(measures: Sequence[Measure], walker: Walker, found: Found) -> dict[
 def _tag_sums(by_tags: Mapping[str, Sequence[TagSum]], walker: Walker, items: np.ndarray) -> dict[Measure, np.ndarray]:
     """Sums over the same tags share one pass."""
     graph, values = walker.graph, {}
-    item_tags, places = graph.item_tags.covering(items.ravel()), scratch.zeros(graph.tag_items.n_rows, np.uint32)
+    places = scratch.zeros(graph.tag_items.n_rows, np.uint32)
+    matrices = {
+        name: getattr(graph, name).covering(items.ravel()) for name in {own[0].item_tags for own in by_tags.values()}
+    }
     for tags, sums in by_tags.items():
         weights, rooted = np.stack([own.weights(walker) for own in sums]), np.array([own.rooted for own in sums])
-        lanes = tag_sums_at(getattr(walker, tags), weights, rooted, item_tags, places, items)
+        lanes = tag_sums_at(getattr(walker, tags), weights, rooted, matrices[sums[0].item_tags], places, items)
         for own, lane in zip(sums, lanes, strict=True):
             values[own] = lane * graph.item_traits.column(own.item_scale)[items] if own.item_scale else lane
     return cast(dict[Measure, np.ndarray], values)

@@ -11,9 +11,9 @@ from folkrec.core.profiles import Profiles
 from folkrec.core.settings import Section
 from folkrec.core.sizes import Sizes
 from folkrec.methods.base import Method, Reason
-from folkrec.methods.blend import building, costs, graph, training
-from folkrec.methods.blend.candidates import described
-from folkrec.methods.blend.scorer import BlendScorer
+from folkrec.methods.blend import building, costs, graph, sources, training
+from folkrec.methods.blend.openings import MOST_PLACES
+from folkrec.methods.blend.scorer import OPENING, BlendScorer
 from folkrec.methods.blend.signals import SIGNALS
 from folkrec.methods.blend.sources import POOL
 from folkrec.methods.blend.traits import EXPLAINED_AS, TRAITS
@@ -30,6 +30,7 @@ class BlendSettings(Section):
     section = "blend"
 
     diversity: float = Field(0.0, ge=0, le=100)  # what an item's score loses for each unit of log posts
+    unposted: int = Field(0, ge=0, le=MOST_PLACES)  # of everyone's first ten places, that are kept for such items
 
 
 class Blend(Method[BlendSettings, BlendScorer]):
@@ -53,11 +54,11 @@ class Blend(Method[BlendSettings, BlendScorer]):
         return costs.walking(sizes, sizes.users)
 
     def load(self, snapshot: Snapshot) -> BlendScorer:
-        return BlendScorer(snapshot, self.options.diversity)
+        return BlendScorer(snapshot, self.options.diversity, self.options.unposted)
 
     def explain(self, scorer: BlendScorer, profile: Profiles, items: np.ndarray) -> list[list[Reason]]:
         walker = scorer.walker(profile)
-        parts = scorer.ranker.contributions(described(walker, items[None]))
+        _, parts = scorer.parts(walker, sources.given(walker, items[None]))
         return [
             reasons
             for span in spans(len(items), _EXPLAINED_AT_ONCE)
@@ -79,11 +80,14 @@ def _reasons(walker: Walker, items: np.ndarray, parts: Mapping[str, np.ndarray])
         for place, part in enumerate(parts[signal.name].tolist()):
             if part:
                 found[place].append(Reason(signal.name, part, *causes.of(place)))
+    for place, part in enumerate(parts[OPENING].tolist() if OPENING in parts else ()):
+        if part:
+            found[place].append(Reason(OPENING, part))
     by_traits: dict[str, np.ndarray] = {}
     for group in dict.fromkeys(trait.group for trait in TRAITS if trait.group in parts):
         name = EXPLAINED_AS.get(group, group)
         by_traits[name] = by_traits.get(name, 0) + parts[group].astype(float)
     return [
-        [*own, *(Reason(name, float(part[place])) for name, part in by_traits.items())]
+        [*own, *(Reason(name, float(part[place])) for name, part in by_traits.items() if part[place])]
         for place, own in enumerate(found)
     ]

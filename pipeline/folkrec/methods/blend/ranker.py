@@ -1,4 +1,4 @@
-"""A linear softmax ranker over the signals, fitted by Newton's method and drawn towards sound prior weights."""
+"""A linear softmax ranker over the signals, drawn towards sound prior weights."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,11 +7,12 @@ from functools import cache
 import numpy as np
 
 from folkrec.core.csr import power
-from folkrec.core.indexing import offsets
 from folkrec.methods.blend.candidates import Candidates
+from folkrec.methods.blend.graph import Given
 from folkrec.methods.blend.signals import SIGNALS, Curve, Signal
 from folkrec.methods.blend.sources import usable
 from folkrec.methods.blend.traits import TRAITS, Pairs, Trait
+from folkrec.methods.softmax import maximise
 
 Weights = dict[str, dict[str, float]]  # by signal or group of traits, and then by name
 _PRIOR_STRENGTH, _PRIOR_STRENGTH_BY_TIME = 12.0, 4.0  # data sets differ more in what time means to them
@@ -19,20 +20,19 @@ _TRUST_BY_TIME = 0.7  # what knows nothing of time says less of the future than 
 _SOFTNESS = 0.05  # the share below which a signal's logarithm flattens out
 _MOST_SHARE = 1.5  # an item from outside the usual candidates can pass their best
 _LOG_SCALE = 4  # brings the logarithms to about the range of the shares
-_NEWTON_STEPS = 12
 
 
 @cache
-def prior(timed: bool) -> Weights:
+def prior(given: Given) -> Weights:
     """Its order is that of the `features`. Callers never alter it."""
 
     def trust(declared: Signal | Trait) -> float:
-        return _TRUST_BY_TIME if timed and not declared.timed else 1
+        return _TRUST_BY_TIME if Given.TIMES in given and Given.TIMES not in declared.needs else 1
 
     weights: Weights = {}
-    for signal in usable(SIGNALS, timed):
+    for signal in usable(SIGNALS, given):
         weights[signal.name] = {name: weight * trust(signal) for name, weight in signal.prior._asdict().items()}
-    for trait in usable(TRAITS, timed):
+    for trait in usable(TRAITS, given):
         weights.setdefault(trait.group, {})[trait.name] = trait.prior * trust(trait)
     return weights
 
@@ -45,7 +45,7 @@ class Ranker:
     def contributions(self, candidates: Candidates) -> dict[str, np.ndarray]:
         """Each signal's and each group's part of the scores. What the ranker has no weight for plays no part."""
         rows, start, parts = features(candidates, self.scales), 0, {}
-        for group, names in prior(candidates.timed).items():
+        for group, names in prior(candidates.given).items():
             weights = np.array([self.weights.get(group, {}).get(name, 0) for name in names], np.float32)
             parts[group] = np.einsum("f,fuc->uc", weights, rows[start : start + len(names)])
             start += len(names)
@@ -57,11 +57,15 @@ class Ranker:
         return replace(self, weights=self.weights | {trait.group: group})
 
 
+def total(contributions: Mapping[str, np.ndarray]) -> np.ndarray:
+    return np.sum(list(contributions.values()), axis=0, dtype=float)
+
+
 def features(candidates: Candidates, scales: Mapping[str, float]) -> np.ndarray:
     """As float32 (features, users, width). A signal that is silent on an item gives zeros."""
-    pairs, signals = Pairs(candidates.items_traits, candidates.habits), usable(SIGNALS, candidates.timed)
+    pairs, signals = Pairs(candidates.items_traits, candidates.habits), usable(SIGNALS, candidates.given)
     inverse_scales = power(np.array([scales.get(signal.name, 0) for signal in signals]) * _SOFTNESS, -1)
-    names = [(group, name) for group, own in prior(candidates.timed).items() for name in own]
+    names = [(group, name) for group, own in prior(candidates.given).items() for name in own]
     found = np.empty((len(names), *candidates.items.shape), np.float32)
     by_signal = found[: len(signals) * len(Curve._fields)].reshape(len(signals), len(Curve._fields), *found.shape[1:])
     curves = Curve(*by_signal.swapaxes(0, 1))  # views, each as (signals, users, width)
@@ -69,56 +73,23 @@ def features(candidates: Candidates, scales: Mapping[str, float]) -> np.ndarray:
     np.divide(np.log(1 + candidates.values * inverse_scales[:, None, None]), _LOG_SCALE, out=curves.strength)
     np.multiply(curves.strength, pairs.rarity, out=curves.strength_if_rare)
     np.multiply(np.log(1 + curves.share / _SOFTNESS), pairs.experience / _LOG_SCALE, out=curves.share_by_experience)
-    for trait in usable(TRAITS, candidates.timed):
+    for trait in usable(TRAITS, candidates.given):
         found[names.index((trait.group, trait.name))] = trait.value(pairs)
     return found
 
 
 def fit(candidates: Candidates, targets: np.ndarray) -> Ranker:
     """Fit to `targets`, the weight of each candidate that was held out. With none, the prior stands."""
-    weights = prior(candidates.timed)
+    weights = prior(candidates.given)
     scales = {
         signal.name: float(values.sum(dtype=float)) / max(int(np.count_nonzero(values)), 1)
-        for signal, values in zip(usable(SIGNALS, candidates.timed), candidates.values, strict=True)
+        for signal, values in zip(usable(SIGNALS, candidates.given), candidates.values, strict=True)
     }
     if not targets.any():
         return Ranker(weights, scales)
     real = candidates.items >= 0
     start = np.array([weight for group in weights.values() for weight in group.values()])
     rows = features(candidates, scales).reshape(len(start), -1).compress(real.ravel(), axis=1)
-    strength = _PRIOR_STRENGTH_BY_TIME if candidates.timed else _PRIOR_STRENGTH
+    strength = _PRIOR_STRENGTH_BY_TIME if Given.TIMES in candidates.given else _PRIOR_STRENGTH
     fitted = iter(maximise(rows, targets[real], real.sum(axis=1), start, strength).tolist())
     return Ranker({group: {name: next(fitted) for name in names} for group, names in weights.items()}, scales)
-
-
-def maximise(
-    rows: np.ndarray, targets: np.ndarray, lengths: np.ndarray, prior: np.ndarray, strength: float
-) -> np.ndarray:
-    """The weights that maximise Σ target · log softmax - strength / 2 · ‖weights - prior‖².
-
-    `rows` is (features, candidates), with each user's `lengths` candidates side by side.
-    """
-    starts = offsets(lengths)[:-1]
-    rows = rows - rows.mean(axis=1, keepdims=True)  # changes no softmax, and keeps float32 accurate
-    totals = np.add.reduceat(targets, starts)
-
-    def evaluate(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        scores = (weights.astype(np.float32) @ rows).astype(float)
-        scores -= np.repeat(np.maximum.reduceat(scores, starts), lengths)
-        scores -= np.repeat(np.log(np.add.reduceat(np.exp(scores), starts)), lengths)
-        return targets @ scores - strength / 2 * np.square(weights - prior).sum(), np.exp(scores)
-
-    weights = prior
-    objective, chances = evaluate(weights)
-    for _ in range(_NEWTON_STEPS):
-        expected = chances * np.repeat(totals, lengths)
-        slope = rows @ (targets - expected).astype(np.float32) - strength * (weights - prior)
-        weighted = rows * expected.astype(np.float32)
-        sums = np.add.reduceat(weighted, starts, axis=1)
-        step = np.linalg.solve(weighted @ rows.T - (sums / totals) @ sums.T + strength * np.eye(len(prior)), slope)
-        while (trial := evaluate(weights + step))[0] < objective and slope @ step > 1e-3:
-            step /= 2
-        weights, (objective, chances) = weights + step, trial
-        if slope @ step < 0.1:
-            break
-    return weights

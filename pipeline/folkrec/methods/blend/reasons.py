@@ -64,7 +64,7 @@ def _along(basis: np.ndarray, posts: Csr, graph: Graph, items: np.ndarray) -> Ca
 def _parts_by_tag(measure: TagSum, walker: Walker, items: np.ndarray) -> Amounts:
     """Of the tags that the user shares with any of the items."""
     graph, tags = walker.graph, getattr(walker, measure.tags).indices
-    counts = _part(graph.item_tags, items, tags, graph.tag_items.n_rows)
+    counts = _part(getattr(graph, measure.item_tags), items, tags, graph.tag_items.n_rows)
     shared = np.flatnonzero(counts.any(axis=0))
     counts = np.sqrt(counts[:, shared]) if measure.rooted else counts[:, shared]
     return Amounts(tags[shared], counts * measure.weights(walker)[shared].astype(np.float32))

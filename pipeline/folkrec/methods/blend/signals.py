@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from folkrec.methods.blend import reasons, sources
+from folkrec.methods.blend.graph import Given
 from folkrec.methods.blend.measures import Measure, Spectral, TagSum, Walked
 from folkrec.methods.blend.reasons import Causes
 from folkrec.methods.blend.walker import NOISE, Walker
@@ -31,7 +32,7 @@ class Signal:
     value: Measure
     reasons: Callable[[Any, Walker, np.ndarray], Causes]  # given the signal's own measure, one user and some items
     prior: Curve[float]  # round figures of what validation data favours
-    timed: bool = False  # it needs times
+    needs: Given = Given.NOTHING
     recent: bool = False  # it goes by the user's latest posts alone
 
 
@@ -46,6 +47,13 @@ def _likeness_weights(walker: Walker) -> np.ndarray:
 
 _LIKENESS = Spectral(attrgetter("centres"), attrgetter("unit_basis"), noise=lambda _: NOISE)
 _TAG_LIKENESS = TagSum("carried_tags", _likeness_weights, rooted=True, item_scale="tag scale")
+FAVOURED_TAGS = Signal(
+    "favoured catalogue tags",
+    TagSum("favoured_tags", lambda walker: walker.favoured_tags.values, rooted=False, item_tags="catalogue"),
+    reasons.through_tags,
+    Curve(share=0.2, strength=0.0, strength_if_rare=0.0, share_by_experience=0.0),
+    needs=Given.CATALOGUE,
+)
 SIGNALS = (
     Signal(
         "spectral",
@@ -106,7 +114,7 @@ SIGNALS = (
         Walked(sources.RECENT_NEIGHBOURS),
         reasons.through_neighbours,
         Curve(share=0.0, strength=0.2, strength_if_rare=0.0, share_by_experience=0.1),
-        timed=True,
+        needs=Given.TIMES,
         recent=True,
     ),
     Signal(
@@ -114,7 +122,7 @@ SIGNALS = (
         _LIKENESS,
         reasons.through_likeness,
         Curve(share=0.15, strength=0.0, strength_if_rare=0.0, share_by_experience=0.1),
-        timed=True,
+        needs=Given.TIMES,
         recent=True,
     ),
     Signal(
@@ -122,7 +130,8 @@ SIGNALS = (
         _TAG_LIKENESS,
         reasons.through_carriers,
         Curve(share=0.1, strength=0.15, strength_if_rare=0.0, share_by_experience=0.05),
-        timed=True,
+        needs=Given.TIMES,
         recent=True,
     ),
+    FAVOURED_TAGS,
 )

@@ -12,6 +12,7 @@ from folkrec.core.csr import Csr
 from folkrec.core.ranking import Ranking
 from folkrec.kernels.blend import gather_candidates, offer_dense
 from folkrec.kernels.top import EVERYTHING, heaps, strongest
+from folkrec.methods.blend.graph import Given
 from folkrec.methods.blend.walker import Walker
 from folkrec.methods.lists import filled
 
@@ -26,7 +27,7 @@ class Pick:
     name: str
     quota: int
     best: Callable[[Walker, int, np.ndarray], np.ndarray]  # given the quota and `allowed`: (users, quota), -1 pads
-    timed: bool = False  # it needs times
+    needs: Given = Given.NOTHING
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,7 @@ class Walk:
     quota: int
     start: Callable[[Walker], Csr]
     onward: str  # the graph's matrix that leads on to items
-    timed: bool = False
+    needs: Given = Given.NOTHING
 
 
 def _spectral_best(walker: Walker, quota: int, allowed: np.ndarray) -> np.ndarray:
@@ -61,6 +62,11 @@ def _carried_leads(walker: Walker) -> Csr:
     return strongest(walker.carried_tags.with_values(promise), LEADS)
 
 
+def _unposted_leads(walker: Walker) -> Csr:
+    tags = walker.favoured_tags
+    return strongest(tags.where(walker.graph.unposted_items.lengths()[tags.indices] > 0), LEADS)
+
+
 NEIGHBOURS = Walk("neighbours", quota=50, start=attrgetter("neighbours"), onward="user_items")
 CLOSEST_NEIGHBOURS = Walk("closest neighbours", quota=0, start=attrgetter("closest_neighbours"), onward="user_items")
 RECENT_NEIGHBOURS = Walk(
@@ -68,18 +74,19 @@ RECENT_NEIGHBOURS = Walk(
     quota=0,
     start=lambda walker: walker.view(recent=True).neighbours,
     onward="recent_items",
-    timed=True,
+    needs=Given.TIMES,
 )
 PICKS = (
     Pick("spectral", quota=30, best=_spectral_best),
-    Pick("flaring up", quota=10, best=partial(_most_trending, 0.001), timed=True),
-    Pick("trending", quota=20, best=partial(_most_trending, 0.005), timed=True),
-    Pick("in favour", quota=20, best=partial(_most_trending, 0.08), timed=True),
+    Pick("flaring up", quota=10, best=partial(_most_trending, 0.001), needs=Given.TIMES),
+    Pick("trending", quota=20, best=partial(_most_trending, 0.005), needs=Given.TIMES),
+    Pick("in favour", quota=20, best=partial(_most_trending, 0.08), needs=Given.TIMES),
 )
 # A walk's scores are known for its own finds and all earlier ones, so those that are signals too come last.
 WALKS = (
     Walk("own tags", quota=20, start=_own_leads, onward="tag_items"),
     Walk("items' tags", quota=20, start=_carried_leads, onward="tag_items"),
+    Walk("unposted", quota=10, start=_unposted_leads, onward="unposted_items", needs=Given.CATALOGUE),
     NEIGHBOURS,
     CLOSEST_NEIGHBOURS,
     RECENT_NEIGHBOURS,
@@ -94,20 +101,20 @@ class Found(NamedTuple):
 
 def find(walker: Walker, allowed: np.ndarray = EVERYTHING, at_least: int = 0) -> Found:
     """Each user's candidates. `at_least` raises the quota of every source that has one."""
-    picks = usable(PICKS, walker.graph.is_timed)
+    picks = usable(PICKS, walker.graph.given)
     picked = np.hstack([pick.best(walker, max(pick.quota, at_least), allowed) for pick in picks])
-    walks = usable(WALKS, walker.graph.is_timed)
+    walks = usable(WALKS, walker.graph.given)
     return _walked(walker, picked, {walk: walk.quota and max(walk.quota, at_least) for walk in walks}, allowed)
 
 
 def given(walker: Walker, items: np.ndarray) -> Found:
     """These items as the only candidates."""
-    return _walked(walker, items, dict.fromkeys(usable(WALKS, walker.graph.is_timed), 0), EVERYTHING)
+    return _walked(walker, items, dict.fromkeys(usable(WALKS, walker.graph.given), 0), EVERYTHING)
 
 
-def usable(declarations: Iterable[T], timed: bool) -> list[T]:
-    """Those sources, signals or traits that data with or without times has."""
-    return [own for own in declarations if timed or not own.timed]  # type: ignore[attr-defined]
+def usable(declarations: Iterable[T], given: Given) -> list[T]:
+    """Those sources, signals or traits that such data has."""
+    return [own for own in declarations if own.needs in given]  # type: ignore[attr-defined]
 
 
 def _walked(walker: Walker, picked: np.ndarray, quotas: dict[Walk, int], allowed: np.ndarray) -> Found:

@@ -12,9 +12,10 @@ from folkrec.core.columns import Columns
 from folkrec.core.indexing import pair_keys, spans
 from folkrec.kernels.top import own_entries
 from folkrec.methods.blend import building, holding, ranker
-from folkrec.methods.blend.candidates import Candidates, candidates
-from folkrec.methods.blend.graph import Graph, GraphFiles
+from folkrec.methods.blend.candidates import Candidates, usual_candidates
+from folkrec.methods.blend.graph import Given, Graph, GraphFiles
 from folkrec.methods.blend.holding import Held
+from folkrec.methods.blend.openings import last_hit_rate
 from folkrec.methods.blend.walker import Walker
 from folkrec.methods.timeline import Timeline, window_cuts
 from folkrec.runtime.stage import Facts, Job
@@ -34,14 +35,15 @@ class _Examples(NamedTuple):
     arrays: list[Bulk]  # items, values, best, habits, items' traits and targets
     habit_names: Sequence[str]
     trait_names: Sequence[str]
+    given: int  # the value of a `Given`
+    users: int  # with those who found no target
 
 
 def fit_ranker(seed: int, job: Job) -> Facts:
     tensor = Tensor.of(job.snapshot)
-    timed = bool(tensor.sizes.timed_posts)
-    if not timed:
+    if not tensor.sizes.timed_posts:
         examples = _examples_of(job, tensor, seed, job.one("hold out", partial(holding.by_lot, tensor), seed))
-        return job.one("fit", partial(_fit, timed), examples)
+        return job.one("fit", _fit, examples)
     cuts = job.one("cuts", partial(window_cuts, tensor), MOST_WINDOWS) or [0.0]
     examples, users = [], 0
     for number, window in enumerate(pairwise([0.0, *cuts]), 1):
@@ -50,7 +52,7 @@ def fit_ranker(seed: int, job: Job) -> Facts:
             held = part.one("hold out", partial(holding.after, tensor, seed), window)
             examples += _examples_of(part, tensor, seed, held)
             users += len(held.users)
-    return job.one("fit", partial(_fit, timed), examples)
+    return job.one("fit", _fit, examples)
 
 
 def _examples_of(job: Job, tensor: Tensor, seed: int, held: Held) -> list[_Examples]:
@@ -65,17 +67,21 @@ def _examples(tensor: Tensor, files: GraphFiles, held: Held, span: tuple[int, in
     full = tensor.profiles(held.users.read(*span))
     keys = pair_keys(full.owners(), full.posts.indices)
     kept = full.where(~_among(keys, held.keys["user_items"].whole()))
-    if graph.is_timed:
+    if Given.TIMES in graph.given:
         ages = Timeline(tensor.post_ages, held.cut).at_cut(kept.ages.values)
         kept = replace(kept, columns=kept.columns._replace(age=ages))
     # Precedence by the full counts would let the held-out posts decide ties, so the indices do.
-    found = candidates(Walker(graph, kept, np.arange(tensor.sizes.items, dtype=np.int32)))
+    found = usual_candidates(Walker(graph, kept, np.arange(tensor.sizes.items, dtype=np.int32)))
     lost = full.posts.where(_among(keys, held.targets.whole()))
     targets = own_entries(lost, found.items) * lost.lengths()[:, None] ** -_ACTIVITY_DAMPING
     by_signal = found.values.swapaxes(0, 1), found.best.swapaxes(0, 1)
     arrays = found.items, *by_signal, found.habits.values, found.items_traits.values, targets
     return _Examples(
-        [Bulk(array[targets.any(axis=1)]) for array in arrays], found.habits.names, found.items_traits.names
+        [Bulk(array[targets.any(axis=1)]) for array in arrays],
+        found.habits.names,
+        found.items_traits.names,
+        graph.given.value,
+        len(full),
     )
 
 
@@ -83,7 +89,7 @@ def _among(keys: np.ndarray, sorted_keys: np.ndarray) -> np.ndarray:
     return np.searchsorted(sorted_keys, keys, "right") > np.searchsorted(sorted_keys, keys)
 
 
-def _fit(timed: bool, examples: Sequence[_Examples]) -> Facts:
+def _fit(examples: Sequence[_Examples]) -> Facts:
     arrays = zip(*(own.arrays for own in examples), strict=True)
     items, values, best, habits, traits, targets = (Joined(parts).read() for parts in arrays)
     found = Candidates(
@@ -92,6 +98,11 @@ def _fit(timed: bool, examples: Sequence[_Examples]) -> Facts:
         best=best.swapaxes(0, 1),
         habits=Columns(tuple(examples[0].habit_names), habits),
         items_traits=Columns(tuple(examples[0].trait_names), traits),
-        timed=timed,
+        given=Given(examples[0].given),
     )
-    return {**asdict(ranker.fit(found, targets)), "users": len(items)}
+    fitted = ranker.fit(found, targets)
+    facts = {**asdict(fitted), "users": len(items)}
+    if Given.CATALOGUE in found.given:
+        scores = ranker.total(fitted.contributions(found))
+        facts["last_hit_rate"] = last_hit_rate(items, scores, targets, sum(own.users for own in examples))
+    return facts

@@ -9,7 +9,7 @@ import numpy as np
 
 from folkrec.core.columns import Columns
 from folkrec.core.lazy import lazy
-from folkrec.methods.blend.graph import HALF_LIVES
+from folkrec.methods.blend.graph import HALF_LIVES, Given
 from folkrec.methods.blend.walker import NEW_AGE
 
 _USUAL_LOG_POSTS, _LOG_POSTS_SPREAD = 2.5, 1.5  # of users; they only put `experience` on the scale of the rest
@@ -36,6 +36,10 @@ class Pairs:
     @lazy
     def experience(self) -> np.ndarray:
         return (self.habit("log posts") - _USUAL_LOG_POSTS) / _LOG_POSTS_SPREAD
+
+    @lazy
+    def is_unposted(self) -> np.ndarray:
+        return self.item("posts") == 0
 
     def trend(self, half_life: float) -> np.ndarray:
         return np.log1p(_TREND_GAIN * self.item(f"trend {half_life}"))
@@ -64,10 +68,11 @@ class Trait:
     name: str
     value: Callable[[Pairs], np.ndarray]
     prior: float
-    timed: bool = False  # it needs times
+    needs: Given = Given.NOTHING
 
 
-_by_time = partial(Trait, timed=True)
+_by_time = partial(Trait, needs=Given.TIMES)
+_unposted = partial(Trait, "unposted", needs=Given.CATALOGUE)
 LOG_POSTS = Trait("popularity", "log posts", attrgetter("log_posts"), prior=0.4)
 TRAITS = (
     LOG_POSTS,
@@ -80,6 +85,9 @@ TRAITS = (
     Trait("item traits", "log tags", lambda pairs: np.log1p(pairs.item("tags")), prior=-0.1),
     Trait("item traits", "log assignments", lambda pairs: np.log1p(pairs.item("assignments")), prior=0.0),
     Trait("item traits", "tag popularity", lambda pairs: pairs.item("tag popularity"), prior=-0.1),
+    _unposted("at all", attrgetter("is_unposted"), prior=0.0),
+    _unposted("by pioneering", lambda pairs: pairs.is_unposted * pairs.habit("pioneering"), prior=1.0),
+    _unposted("by experience", lambda pairs: pairs.is_unposted * pairs.experience, prior=0.0),
     *(
         _by_time("trending", f"half-life {own}", partial(Pairs.trend, half_life=own), prior)
         for own, prior in zip(HALF_LIVES, (0.1, 0.1, 0.1, 0.35), strict=True)

@@ -11,13 +11,15 @@ from folkrec.core.profiles import Profiles
 from folkrec.kernels.blend import count_carriers
 from folkrec.kernels.products import times_dense, top_products
 from folkrec.kernels.top import strongest
-from folkrec.methods.blend.graph import Graph, on_head, unit_rows
+from folkrec.methods.blend.graph import Given, Graph, on_head, unit_rows
+from folkrec.store.chunked import Matrix
 
 NEIGHBOURS, CLOSEST_NEIGHBOURS = 100, 30
 NOISE = 1e-5  # of a spectral value, for a user's vector of length one
 COVERAGE_DISCOUNT = 0.7  # one item with a tag says little
 RECENT_POSTS = 20  # that make up a user's recent taste
 _RECENCY_POSTS = 5  # with so many of the user's own posts after it, a post weighs half
+_SHRINKAGE_POSTS = 5  # with so few, a user's taste counts as half the usual one
 NEW_AGE = 0.05  # an item is new for about this share of all posts
 
 
@@ -52,7 +54,9 @@ class Walker:
             "log posts": np.log1p(posts.lengths()),
             "mainstream": _mean(posts, np.log1p(self.graph.item_posts[posts.indices])),
         }
-        if self.graph.is_timed:
+        if Given.CATALOGUE in self.graph.given:
+            found["pioneering"] = _mean(posts, 1 / np.maximum(self.graph.item_posts[posts.indices], 1))
+        if Given.TIMES in self.graph.given:
             ages, idle = self.profiles.ages, np.ones(posts.n_rows, np.float32)
             idle[posts.lengths() > 0] = np.minimum.reduceat(ages.values, ages.indptr[:-1][posts.lengths() > 0])
             item_ages = self.graph.item_traits.column("first age")[posts.indices] - ages.values  # when they were taken
@@ -87,7 +91,18 @@ class Walker:
     @lazy
     def carried_tags(self) -> Csr:
         """User × tag: how many of each user's items carry the tag."""
-        item_tags, n_tags = self.graph.item_tags.covering(self.posts.indices), self.graph.tag_items.n_rows
+        return self._carried(self.graph.item_tags)
+
+    @lazy
+    def favoured_tags(self) -> Csr:
+        """User × tag: the log of how much more often a user's items have it from the catalogue than all items do."""
+        tags = self._carried(self.graph.catalogue)
+        usual = self.graph.catalogue_shares[tags.indices]
+        own = (tags.values + _SHRINKAGE_POSTS * usual) / (self.posts.lengths()[tags.rows()] + _SHRINKAGE_POSTS)
+        return tags.with_values(np.log(own / usual)).where(own > usual)
+
+    def _carried(self, matrix: Matrix) -> Csr:
+        item_tags, n_tags = matrix.covering(self.posts.indices), self.graph.tag_items.n_rows
         room = int(item_tags.lengths_of(self.posts.indices).sum())
         result = Csr.with_room(self.posts.n_rows, min(room, self.posts.n_rows * n_tags) + 1)
         count_carriers(self.posts, item_tags, scratch.zeros(n_tags, np.float32), result)

@@ -61,7 +61,7 @@ class DiffusionScorer(Scorer):
     def amounts(self, profiles: Profiles) -> Csr:
         """What each post sends to every user of its item (Eq. 4)."""
         weights = self.weighting.weights(self.tensor, profiles)
-        return weights.with_values(weights.values / self.item_posts[weights.indices])
+        return weights.with_values(weights.values / np.maximum(self.item_posts[weights.indices], 1))
 
     def _routes(self, amounts: Csr) -> list[np.ndarray]:
         """The users for whom it is cheapest to go through users, through items, and through a dense panel."""
