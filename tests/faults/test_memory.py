@@ -66,7 +66,7 @@ def measured(self, stage, unbuilt, sizes, build=pipeline.Pipeline._build):
     print(json.dumps([stage.name, before, status("VmHWM"), estimate, budget.PROCESS_BYTES]))
 
 def everything(source, name):
-    settings = {"tensor.sweeps": 2, "tensor.search_limit": 1e30}
+    settings = {"tensor.sweeps": 2, "tensor.search_limit": 1e30, "folkrank.tolerance": 1e-4}
     options = {"workers": 1, "quiet": True}
     searched, striped = (settings | {"tensor.reconstruct": route} for route in ("never", "always"))
     folkrec.run(source, name, method=list(REGISTRY), set=searched, item_names="names.csv", **options)

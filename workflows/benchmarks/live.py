@@ -31,13 +31,14 @@ def site_of(bench: Bench, data: str) -> Path:
 
 
 class Sample:
-    """Users by lot, and items as often as they are posted."""
+    """Users by lot, items as often as they are posted, and tags by their items."""
 
     def __init__(self, store: folkrec.Results, count: int) -> None:
         random, self.posts, items = np.random.default_rng(0), store.posts, store.ids("item")
         self.rows = random.integers(self.posts.shape[0], size=count)
         self.users = store.ids("user")[self.rows].tolist()
         self.items = items[random.choice(self.posts.indices, count)].tolist()
+        self.tags = store.ids("tag")[random.choice(store.item_tags.indices, count)].tolist()
         self.histories = [items[self.posts[[row]].indices[:20]].tolist() for row in self.rows[:QUERIES]]
 
 

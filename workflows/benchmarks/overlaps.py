@@ -16,7 +16,8 @@ UNBOUNDED = 1 << 40
 
 
 def overlap(found: Iterable[Sequence[object]], exact: Iterable[Sequence[object]]) -> str:
-    return f"{np.mean([len({*own} & {*best}) / len(best) for own, best in zip(found, exact, strict=True) if len(best)]):.1%}"
+    shares = [len({*own} & {*best}) / len(best) for own, best in zip(found, exact, strict=True) if len(best)]
+    return f"{np.mean(shares):.1%}"
 
 
 def listed(store: Path, method: str, **settings: float) -> np.ndarray:
@@ -31,7 +32,7 @@ def overlaps(bench: Bench, data: str) -> Iterator[str]:
     folkrec.run(bench.data(data), path, method=["folkrank", "ease"], quiet=True)
     store = folkrec.open(path)
     best = listed(path, "folkrank", tolerance=1e-11)
-    yield from (overlap(listed(path, "folkrank", tolerance=own), best) for own in (1e-6, 1e-7))
+    yield from (overlap(listed(path, "folkrank", tolerance=own), best) for own in (1e-7, 1e-6))
     folkrec.run(bench.data(data), exact, method="ease", set={"ease.size": store.counts["users"]}, quiet=True)
     yield overlap(listed(path, "ease"), listed(exact, "ease"))
     users = store.ids("user")[:: store.counts["users"] // SAMPLE]
@@ -45,7 +46,7 @@ def overlaps(bench: Bench, data: str) -> Iterator[str]:
 
 def main() -> None:
     bench = Bench(parser(__doc__).parse_args())
-    header = "`folkrank`", "at a tolerance of 10⁻⁷", "`ease`", "`similar-users`", "`related-tags`"
+    header = "`folkrank`", "at a tolerance of 10⁻⁶", "`ease`", "`similar-users`", "`related-tags`"
     table(("", *header), ((data, *overlaps(bench, data)) for data in bench.available("Last.fm", "paper")))
     bench.fresh(), bench.fresh("exact")
 

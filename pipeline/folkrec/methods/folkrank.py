@@ -37,7 +37,7 @@ class FolkRankSettings(Section):
     section = "folkrank"
 
     damping: float = Field(0.7, ge=0.01, le=0.99)
-    tolerance: float = Field(1e-6, ge=1e-14, le=1e-2)
+    tolerance: float = Field(1e-7, ge=1e-14, le=1e-2)
 
 
 class FolkRankScorer(TiledScorer):

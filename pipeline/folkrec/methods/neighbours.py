@@ -132,7 +132,7 @@ class _Voting(Method[S, NeighbourScorer]):
             task={
                 "a tile": block_bytes(sizes, 30),
                 "its users' posts": 32 * sizes.posts + 24 * sizes.users,
-                "its neighbours": 24 * min(_TASK_ENTRIES, self._entries(sizes)),
+                "its neighbours": 32 * min(_TASK_ENTRIES, self._entries(sizes)),
                 "a sum and a norm for each item": 32 * sizes.items,
             },
             resident={"items by popularity": 16 * sizes.items},
