@@ -146,3 +146,19 @@ def test_the_report_says_what_came_out_and_how(generated_with_times, tmp_path, t
     assert str(generated_with_times) in page and f"folkrec {folkrec.__version__}" in page
     assert execute([*shlex.split(found["command"])[1:], "--quiet"]) == 0
     assert capsys.readouterr().out.splitlines()[0] == found["verdict"]
+
+
+def test_after_a_filter_being_in_the_catalogue_does_not_give_a_test_post_away():
+    class Unposted:
+        def fit(self, data):
+            self.count = int(np.count_nonzero(data.posts.sum(axis=0) == 0))
+
+        def score(self, users):
+            counts.add(self.count)
+            return np.ones(users.posts.shape[1])
+
+    counts = set()
+    posts = pd.DataFrame([(f"u{k % 20}", f"i{k // 2}", "t") for k in range(400)], columns=["user", "item", "tag"])
+    genres = pd.DataFrame({"item": [f"i{k}" for k in range(300)], "tag": "t"})
+    evaluate(posts, item_tags=genres, min_posts=2, method=Unposted, repeats=1, choose=True)
+    assert counts == {0}

@@ -158,3 +158,29 @@ def test_an_update_keeps_them_all_and_equals_a_full_run(tmp_path, settings, smal
     assert catalogue(tmp_path / "site/current/store.zarr") == catalogue(tmp_path / "full")
     with pytest.raises(InputError, match=r"tag_aliases.*new rows alone"):
         folkrec.update(tmp_path / "site", new, tag_aliases=pd.DataFrame({"spelling": ["a"], "tag": ["b"]}))
+
+
+def test_what_was_seen_may_be_only_in_the_catalogue(tmp_path):
+    genres, seen = pd.DataFrame(GENRES, columns=["item", "tag"]), pd.DataFrame({"user": ["ann"], "item": ["9"]})
+    store = run(tmp_path, ROWS, method="popular", item_tags=genres, seen=seen)
+    assert [row["item"] for row in store.recommend("ann")] == ["3"]
+
+
+@pytest.mark.parametrize(
+    "merging", [{"tag_aliases": pd.DataFrame({"spelling": ["2"], "tag": ["1"]})}, {"set": {"tags.clusters": 1}}]
+)
+def test_a_merged_tag_is_still_found_by_its_name(tmp_path, merging):
+    rows = [("ann", "x", "1"), ("bob", "x", "1"), ("bob", "y", "2"), ("cy", "x", "2"), ("cy", "z", "")]
+    names = pd.DataFrame({"id": ["1", "2"], "name": ["noir", "film noir"]})
+    store = run(tmp_path, rows, method="popular", tag_names=names, **merging)
+    for name in names.name:
+        assert [row["item"] for row in store.recommend("new", unknown="fallback", with_tag=name)] == ["x", "y"]
+
+
+def test_saving_proposals_loses_no_alias(tmp_path):
+    (file := tmp_path / "aliases.csv").write_text("spelling,tag\nsf,scifi\n")
+    store = run(tmp_path, ROWS, method="popular", tag_aliases=file)
+    with pytest.raises(InputError, match="input"):
+        folkrec.related_tags(store, save_aliases=file)
+    folkrec.related_tags(store, save_aliases=tmp_path / "more.csv")
+    assert pd.read_csv(tmp_path / "more.csv").values.tolist() == [["sci-fi", "scifi"], ["sf", "scifi"]]

@@ -4,6 +4,8 @@ import json
 import os
 import sys
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 
 import folkrec
 import numpy as np
@@ -78,18 +80,64 @@ def test_what_has_no_score_is_left_to_the_fallback(tmp_path):
 
 
 def test_a_class_that_was_edited_is_fitted_again(tmp_path):
-    def version(sign):
-        def fit(self, data):
-            self.scores = sign * np.arange(data.posts.shape[1])
-            setattr(self, "up" if sign > 0 else "down", np.ones(2))
+    sign = {"of scores": 1}
 
-        return scoring(lambda self, users: self.scores, fit)
+    def fit(self, data):
+        self.scores = sign["of scores"] * np.arange(data.posts.shape[1])
+        setattr(self, "up" if sign["of scores"] > 0 else "down", np.ones(2))
 
-    store = run(tmp_path, ROWS, method=version(1))
-    assert store.recommend(item="i005")[0]["item"] == DENSE.items[-1]
-    assert folkrec.run(tmp_path / "store.csv", store, method=version(1), quiet=True)["stages"]["mine"]["reused"]
-    assert run(tmp_path, ROWS, method=version(-1)).recommend(item="i005")[0]["item"] == DENSE.items[0]
+    method = scoring(lambda self, users: self.scores, fit)
+    assert run(tmp_path, ROWS, method=method).recommend(item="i005")[0]["item"] == DENSE.items[-1]
+    sign["of scores"] = -1
+    assert run(tmp_path, ROWS, method=method).recommend(item="i005")[0]["item"] == DENSE.items[0]
     assert not (tmp_path / "store/mine/fitted_up").exists()
+
+
+class Drawn:
+    __slots__ = ("folder", "generator", "mode", "scores", "seed", "shape")
+
+    def __init__(self, mode: "Literal['a', 'b']" = "a", seed=None):
+        self.mode, self.seed = mode, seed
+        self.generator, self.folder, self.scores = np.random.default_rng(seed), Path(), []
+
+    def fit(self, data):
+        self.shape = data.posts.shape
+        self.scores += self.generator.random(self.shape[1]).tolist()
+
+    def score(self, users):
+        assert self.shape == DENSE.posts.shape
+        return self.scores
+
+
+@pytest.mark.parametrize(("method", "seed"), [(Drawn, 5), (Drawn(), 5), (Drawn(seed=3), 3)])
+def test_a_class_as_people_write_them(tmp_path, method, seed):
+    scores = np.random.default_rng(seed).random(len(DENSE.items))
+    DENSE.check(run(tmp_path, ROWS, method=method, seed=5).recommend(), np.tile(scores, (len(DENSE.users), 1)), 10)
+
+
+def test_an_instances_seed_is_its_own_and_is_in_the_command(tmp_path):
+    file, options = write(tmp_path / "in.csv", ROWS), {"repeats": 1, "quiet": True}
+    alone, both = (folkrec.evaluate(file, method=["popular", *own], **options) for own in ([], [Drawn("b", 3)]))
+    assert alone["methods"]["popular"]["ndcg@10"] == both["methods"]["popular"]["ndcg@10"]
+    assert "--set drawn.mode=b --set drawn.seed=3" in both["command"]
+
+
+def test_a_site_needs_an_installed_class(tmp_path):
+    with pytest.raises(InputError, match="entry point"):
+        folkrec.publish(tmp_path / "site", write(tmp_path / "in.csv", ROWS), method=Together, quiet=True)
+
+
+class Doubling(Together):
+    def __init__(self, power=1.0):
+        self.power = 2 * power
+
+
+class Wrapping(Together):
+    def __init__(self):
+        self.model = Together()
+
+    def fit(self, data):
+        self.model.fit(data)
 
 
 @pytest.mark.parametrize(
@@ -98,6 +146,9 @@ def test_a_class_that_was_edited_is_fitted_again(tmp_path):
         (scoring(lambda self, users: np.ones((2, 2, 2))), r"the shape \(2, 2, 2\)"),
         (scoring(lambda self, users: np.full(len(DENSE.items), np.inf)), "infinite"),
         (scoring(lambda self, users: 0, lambda self, data: setattr(self, "model", object())), "self.model"),
+        (Wrapping, "self.model"),
+        (Doubling(3), "does not keep its argument power"),
+        (type("Mine", (Together,), {"__init__": lambda self, flat=1: None}), "no setting can be called flat"),
         (type("Mine", (), {}), "has no fit"),
         (type("Tensor", (Together,), {}), "its own use for the name"),
         (type("Mine", (Together,), {"name": "../up"}), "cannot name a method"),

@@ -88,3 +88,14 @@ def test_a_forgotten_user_is_like_nobody_at_once(tmp_path):
     assert site.similar_users("u003")[0]["user"] == second
     with pytest.raises(InputError, match="There is no user"):
         site.similar_users(nearest)
+
+
+def test_those_who_disliked_an_item_count_among_its_taggers(tmp_path):
+    rows = [(f"u{k}", "elves", "fantasy", 1) for k in range(40)]
+    rows += [("fan", item, "horror", 5) for item in ("elves", "ghosts")]
+    folkrec.run(pd.DataFrame(rows, columns=["user", "item", "tag", "rating"]), tmp_path, method="popular", quiet=True)
+    assert [row["item"] for row in folkrec.recommend(tmp_path, "u0", with_tag="horror")] == ["ghosts"]
+    assert [row["item"] for row in folkrec.recommend(tmp_path, "new", unknown="fallback", with_tag="horror")] == [
+        "ghosts"
+    ]
+    assert folkrec.recommend(tmp_path, "fan", with_tag="horror", why=True) == []

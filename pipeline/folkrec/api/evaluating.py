@@ -101,7 +101,9 @@ def evaluate(
 
     with request.pipeline(out) as pipeline, ExitStack() as stack:
         held = {name: _ingested(stack.enter_context(pipeline.nested(name)), dataset) for name, dataset in pairs.items()}
-        splitting = Design(design, request.settings.seed, implied_count, held.get("test"), held.get("validation"))
+        splitting = partial(
+            Design, design, request.settings.seed, implied_count, held.get("test"), held.get("validation")
+        )
         for number, (data_options, own) in enumerate(groups.items(), 1):
             place = pipeline if len(groups) == 1 else stack.enter_context(pipeline.nested(f"data-{number}"))
             dataset = request.dataset_under(own[0].settings.updated({"tags.clusters": 0}))  # each split has its own
@@ -110,7 +112,7 @@ def evaluate(
             data = Tensor.of(place.snapshot)
             for name, tensor in held.items():
                 _check_pairs(f"`--{name}`", tensor, data, place)
-            kind, folds = splitting.folds(place, data_options)
+            kind, folds = splitting(data_options).folds(place)
             experiment.run(place, own, folds)
         if design.sweep and not design.choose:
             request.reporter.note("Every variant is scored on the test posts. To pick one fairly, add --choose.")
@@ -119,7 +121,7 @@ def evaluate(
             "names": provenance.names_in(summary["examples"], TASKS[design.task].axis, data),
             "inputs": [{"name": file.name, "bytes": file.size} for file in request.files],
             "version": version("folkrec"),
-            "command": provenance.command_of("evaluate", inputs, {**options, **arguments}),
+            "command": provenance.command_of("evaluate", inputs, {**options, "set": request.set, **arguments}),
             "notes": request.reporter.notes,
         }
         if per_user_file is not None:

@@ -18,7 +18,7 @@ from folkrec.files.finding import Finder
 from folkrec.files.frames import as_parquet, is_path
 from folkrec.files.wanted import PAIR
 from folkrec.files.whole import read_columns
-from folkrec.methods.registry import LISTS
+from folkrec.methods.registry import LISTS, check_lasting
 from folkrec.query.lists import stored_methods
 from folkrec.site.folder import STORE, Night, Site
 from folkrec.site.journal import Change, Journal
@@ -64,6 +64,8 @@ def begun(site: Site, order: Order, current: Night | None, fence: Fence) -> tupl
             options["tag_aliases"] = pa.table({"spelling": spellings, "tag": tags})
     changes = Changes(earlier, _journal_tables(site.journal, night, since if earlier else None), forgotten)
     request = Request(order.inputs, options, SiteInput(changes, order.remove, inherited))
+    for name in request.method_names:
+        check_lasting(name)
     columns = {key: value for key, value in request.settings.values.items() if key.endswith("_column")}
     site.keep_only({night.name, *kept}, fence)
     site.save(night := replace(night, columns=columns), fence)

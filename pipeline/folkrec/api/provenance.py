@@ -37,7 +37,7 @@ def _flags(name: str, value: Any) -> Iterator[str]:
     elif name in _JOINED:
         words = [",".join(map(str, listed(value)))]
     elif name in ("set", "sweep"):
-        words = [f"{key}={','.join(map(str, listed(own)))}" for key, own in flatten(value).items()]
+        words = [f"{key}={','.join(map(str, listed(own)))}" for key, own in flatten(value).items() if own is not None]
     elif name == "lists":
         words = [f"{key}={_word(file)}" for key, files in value.items() for file in listed(files)]
     else:

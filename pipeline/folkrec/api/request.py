@@ -101,7 +101,8 @@ class Request:
         self.given = {key: values.pop(key) for key in _PLAIN_KEYS if key in values} | given
         self.site = site
         self.method_names, of_instances = _method_names(self.given.get("method"))
-        values |= of_instances | flatten(given.get("set", {}))
+        self.set = of_instances | flatten(given.get("set", {}))
+        values |= self.set
         values |= {f"data.{name}": given[name] for name in DataOptions.model_fields if name in given}
         self.settings = Settings(values | {key: given[key] for key in ("seed",) if key in given})
         self.check(self.settings)
@@ -158,6 +159,7 @@ class Request:
             aliases=aliases.read_aliases(self._aliases, form, by_name) if self._aliases else aliases.NO_ALIASES,
             ids_by_name=by_name if has_catalogue else {},
             clusters=settings.of(TagSettings).clusters,
+            files=[self._aliases.file] if self._aliases else [],
         )
 
     def also_reads(self, files: Iterable[InputFile]) -> None:

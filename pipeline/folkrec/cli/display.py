@@ -85,7 +85,8 @@ def evaluate(found: Found) -> Iterator[str]:
     n, test, headline = found["n"], found["splits"][0]["test"], found["headline"]
     yield found["verdict"]
     if found["split"] == "time":
-        pairs, new = (sum(split["test"][name] for split in found["splits"]) for name in ("users", "new_users"))
+        windows = found["splits"][: found["repeats"]]  # a sweep over data settings has them several times
+        pairs, new = (sum(split["test"][name] for split in windows) for name in ("users", "new_users"))
         yield (
             f"{counted(found['repeats'], 'window')} by time, from {found['splits'][0]['cut']} on. "
             f"The figures are of returning users: {counted(pairs - new, 'pair')} of a user and a window."

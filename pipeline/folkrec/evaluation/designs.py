@@ -29,14 +29,15 @@ class Design:
     implied_count: int | None  # of splits, by other options
     test: Tensor | None
     validation: Tensor | None
+    data: DataOptions
 
-    def folds(self, pipeline: Pipeline, data: DataOptions) -> tuple[str, list[Fold]]:
+    def folds(self, pipeline: Pipeline) -> tuple[str, list[Fold]]:
         """The kind of split that the data in the pipeline's store gets, and its folds."""
         tensor, kind = Tensor.of(pipeline.snapshot), self.options.split
         if kind is None and tensor.sizes.timed_posts < _LEAST_TIMED_SHARE * tensor.sizes.posts:
             kind = "posts"
         if kind in (None, "time"):
-            if folds := self._by_time(pipeline, data) if tensor.sizes.timed_posts else []:
+            if folds := self._by_time(pipeline) if tensor.sizes.timed_posts else []:
                 return "time", folds
             if kind == "time":
                 raise InputError(
@@ -58,18 +59,18 @@ class Design:
         ]
         return kind, [Fold(own, own, partial(self._validation, kind, repeat)) for repeat, own in enumerate(splits)]
 
-    def _by_time(self, pipeline: Pipeline, data: DataOptions) -> list[Fold]:
+    def _by_time(self, pipeline: Pipeline) -> list[Fold]:
         """Each window is preceded by the one that it is validated on."""
         count = self.options.count("time", self.implied_count)
         found = windows(
-            pipeline, data, self.options.share("time"), self.options.until, count + bool(self.options.choose)
+            pipeline, self.data, self.options.share("time"), self.options.until, count + bool(self.options.choose)
         )
         if self.options.choose:
             return [Fold(own, own, partial(_both, before)) for before, own in pairwise(found)]
         return [Fold(own, own, partial(_both, own)) for own in found]
 
     def _by_lot(self, kind: str, source: Tensor, repeat: int, depth: int) -> Split:
-        return ByLot(source, self.options.share(kind), kind, (self.seed, repeat, depth))
+        return ByLot(source, self.options.share(kind), kind, (self.seed, repeat, depth), self.data.min_posts == 1)
 
     def _validation(self, kind: str, repeat: int, training: Tensor) -> tuple[Split, Split]:
         if self.validation is not None:

@@ -53,7 +53,8 @@ def training_stage(split: Split, clusters: int) -> Stage:
 
     def build(job: Job) -> Facts:
         draft = Draft(split.training_sources(), {axis: split.source.id_array(axis) for axis in AXES}, split.extras())
-        return building.store_tensor(job, draft, split.options, clusters=clusters) | {"notes": []}
+        facts = building.store_tensor(job, draft, split.options, clusters=clusters, keeps_unposted=split.keeps_unposted)
+        return facts | {"notes": []}
 
     sizes = _whole_sizes(split)
     cost = building.cost(sizes, 40 * (sizes.users + sizes.items + sizes.tags))

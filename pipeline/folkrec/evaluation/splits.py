@@ -31,6 +31,7 @@ class Split(ABC):
     source: Tensor | Log  # whose ids number the rows of both sides
     options: DataOptions  # under which the training side becomes a tensor
     by_time = False
+    keeps_unposted = True  # whether the catalogue's items stay when they have no training post
 
     @abstractmethod
     def settings(self) -> dict[str, object]: ...
@@ -70,6 +71,7 @@ class ByLot(Split):
     share: float = 1.0
     kind: str = "posts"
     seed: Sequence[int] = ()
+    keeps_unposted: bool = True  # not after a filter, which has left only those that have a test post
     options: DataOptions = field(default_factory=DataOptions)
 
     @property

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from importlib import import_module
 from importlib.util import find_spec
+from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 
 from folkrec.core.errors import InputError
@@ -90,18 +91,29 @@ def check_installed(name: str) -> None:
         raise InputError(f"{name} needs the implicit extra: install folkrec[implicit].")
 
 
+def check_lasting(name: str) -> None:
+    """For a site, which other processes serve and update."""
+    if name not in _passed:
+        return
+    from importlib.metadata import entry_points
+
+    if name not in entry_points(group=ENTRY_POINTS).names:
+        raise InputError(
+            f"A site's server and updates need {name} too. Install it, as an entry point of {ENTRY_POINTS}."
+        )
+
+
 def name_of(method: Any) -> str:
     """Of a name, or of a user's own class or an instance of it, which `load` knows from now on."""
     if isinstance(method, str):
         return method
     from folkrec.methods.own.adapter import adapted
-    from folkrec.methods.own.code import code_digest
 
     kind = method if isinstance(method, type) else type(method)
     name = getattr(kind, "name", kind.__name__.lower())
     if name in {*REGISTRY, *FROM_IMPLICIT, *TAG_METHODS, *_TAKEN}:
         raise InputError(f"folkrec has its own use for the name {name!r}. Give the class another: name = 'my-{name}'.")
-    _passed[name] = adapted(kind, name, code_digest(kind))
+    _passed[name] = adapted(kind, name, token_hex(8))
     return name
 
 

@@ -59,7 +59,7 @@ def allowed_items(tensor: Tensor, filters: Filters, reporter: Reporter) -> np.nd
 def _carriers(tensor: Tensor, tag: int, share: float) -> np.ndarray:
     """The items that have the tag from this share of their taggers, or from the catalogue."""
     items, givers = tensor.transposes.tag_items.select(np.array([tag])).row(0)
-    items = items[givers / np.maximum(tensor.counts("item_tagged_posts")[items], 1) >= share]
+    items = items[givers / np.maximum(tensor.taggers[items], 1) >= share]
     if not tensor.sizes.catalogue:
         return items
     catalogue = {axis: tensor.snapshot.array(f"catalogue/{axis}").whole() for axis in ("item", "tag")}

@@ -10,7 +10,7 @@ from folkrec.core.errors import InputError
 from folkrec.core.ids import ID_FORM, TAG_FORM, as_text, loose
 from folkrec.core.indexing import minor_of, pair_keys
 from folkrec.store.arrays import Array
-from folkrec.tensor.ids import id_form
+from folkrec.tensor.ids import Ids, id_form
 from folkrec.tensor.stored import Tensor
 
 _SHOWN = 8
@@ -100,7 +100,16 @@ def ids_like(tensor: Tensor, axis: str, texts: Sequence[str]) -> list[dict[int, 
 
 def by_name(tensor: Tensor, axis: str, texts: Sequence[str]) -> list[list[int]]:
     """Those with each name, or else with that name in another case. ``name:`` in front says that no id is meant."""
-    if (array := tensor.name_array(axis)) is None:
+    found = _named(tensor, axis, texts)
+    for merged in tensor.merged_tags if axis == "tag" else ():
+        for place, own in enumerate(_named(merged, axis, texts)):
+            if own and not found[place]:
+                found[place] = sorted({*tensor.locate(axis, merged.ids(axis, np.array(own))).tolist()} - {-1})
+    return found
+
+
+def _named(ids: Ids, axis: str, texts: Sequence[str]) -> list[list[int]]:
+    if (array := ids.name_array(axis)) is None:
         return [[] for _ in texts]
     names = ["" if text.startswith("id:") else text.removeprefix("name:") for text in texts]
     return [

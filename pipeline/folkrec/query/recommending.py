@@ -142,7 +142,7 @@ def _rows(lists: Lists, users: Users, why: bool, reporter: Reporter) -> Iterator
 def _add_reasons(rows: list[Row], lists: Lists, users: Users, owners: np.ndarray, items: np.ndarray) -> None:
     for row in rows:
         row["why"] = []
-    scored = np.array([row["source"] == "model" for row in rows])
+    scored = np.array([row["source"] == "model" for row in rows], bool)
     for owner in np.unique(owners[scored]).tolist():
         places, method = np.flatnonzero(scored & (owners == owner)), lists.method
         found = method.explain(method.scorer(lists.tensor.snapshot), users.profile(lists.tensor, owner), items[places])

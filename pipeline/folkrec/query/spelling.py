@@ -14,7 +14,7 @@ from folkrec.tensor.stored import Tensor
 _JOINERS = re.compile(r"(?<=\w)[-_ ./'’]+(?=[^\W\d])|(?<=[^\W\d])[-_ ./'’]+(?=\w)")
 _ACCENTS = re.compile("(?<=[a-z])[\u0300-\u036f]+")  # in other scripts, such marks make other words
 _SHORTEST_SINGULAR = 4
-_LEAST_COMPANY = 0.5  # the cosine from which a word and its plural mean alike. Blues is not blue.
+_LEAST_COMPANY = 0.6  # the cosine from which a word and its plural mean alike. Blues is not blue.
 _SAMPLED_ITEMS = 200
 
 

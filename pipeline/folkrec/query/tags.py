@@ -105,5 +105,8 @@ def _save(tensor: Tensor, variants: np.ndarray, file: PathLike, force: bool, rep
     output = Output(file, "aliases", tensor.snapshot.input_marks(), force, reporter.note)
     rows, names = _proposals(tensor, variants), ["spelling", "tag"]
     names += ["spelling_name", "tag_name"] * tensor.snapshot.holds("names/tag")
-    table = pa.table({name: arrow.from_texts(row[name] or "" for row in rows) for name in names})
+    if tensor.snapshot.holds("aliases/tag"):  # the file is to take the place of theirs
+        spellings, tags = (tensor.snapshot.array(path).read() for path in ("aliases/ids/tag", "aliases/tag"))
+        rows += [{"spelling": own, "tag": tag} for own, tag in zip(spellings, tags, strict=True)]
+    table = pa.table({name: arrow.from_texts(row.get(name) or "" for row in rows) for name in names})
     write_table(output, table.schema, [table])

@@ -19,7 +19,7 @@ from folkrec.store.pieces import Bulk
 from folkrec.tensor import clock, schema
 from folkrec.tensor.aliases import NO_ALIASES, Aliases
 from folkrec.tensor.compacting import ids_in_use, new_indices
-from folkrec.tensor.counting import Draft, Source, Tally, tally
+from folkrec.tensor.counting import Draft, Idle, Source, Tally, tally
 from folkrec.tensor.log import log_arrays
 from folkrec.tensor.options import DataOptions
 from folkrec.tensor.posts import Liking, RatingRange, are_liked, settled
@@ -63,18 +63,20 @@ def store_tensor(
     options: DataOptions,
     *,
     clusters: int = 0,
+    keeps_unposted: bool = True,
     aliases: Aliases = NO_ALIASES,
     needs_log: Callable[[Sizes], bool] = lambda _: False,
 ) -> Facts:
     """Write the tensor's arrays and, if it needs one, its log. The facts have its sizes."""
     liking, as_read = _liking(job, draft, options.liked_from), draft
     draft = filtered = draft.through(partial(settled, liking.least))
-    counts = unfiltered = job.one("count", partial(tally, options.min_posts == 1), draft)
+    idle = Idle(users=True, items=keeps_unposted) if options.min_posts == 1 else Idle()
+    counts = unfiltered = job.one("count", partial(tally, idle), draft)
     rounds = 0
     while counts.rarest < options.min_posts and (options.core or not rounds):
         rounds += 1
         filtered = draft.through(partial(_filtered, counts.occurrences, options.min_posts))
-        counts = job.one(f"count after filter {rounds}", partial(tally, False), filtered)
+        counts = job.one(f"count after filter {rounds}", partial(tally, idle), filtered)
     sizes, before = Sizes(**counts.sizes), Sizes(**unfiltered.sizes)
     if not sizes.posts:
         if not before.posts and unfiltered.disliked:
@@ -91,11 +93,13 @@ def store_tensor(
         lost = (counted(count - sizes.counts()[name], name[:-1]) for name, count in before.counts().items())
         notes.append(f"--min-posts {options.min_posts} removed {', '.join(lost)}. Removed users get no list.")
     if sizes.catalogue:
-        unposted = f"{counted(counts.unposted, 'item')} that nobody has posted"
-        notes.append(f"--item-tags adds {counted(sizes.catalogue, 'tag')} to items, and {unposted}.")
+        unposted = counted(counts.unposted, "item") if idle.items else "--min-posts leaves out any item"
+        notes.append(
+            f"--item-tags adds {counted(sizes.catalogue, 'tag')} to items, and {unposted} that nobody has posted."
+        )
     of_tags = aliases.arrays(job)
     if clusters and sizes.tags:
-        filtered, counts, members = _clustered(job.part("clusters"), filtered, counts, clusters, options.min_posts == 1)
+        filtered, counts, members = _clustered(job.part("clusters"), filtered, counts, clusters, idle)
         notes.append(f"tags.clusters made {counted(counts.sizes['tags'], 'tag')} of {sizes.tags:,}.")
         sizes, of_tags = Sizes(**counts.sizes), of_tags | members
     job.admit(sizes)
@@ -128,7 +132,7 @@ def store_tensor(
 
 
 def _clustered(
-    job: Job, draft: Draft, counts: Tally, clusters: int, keeps_idle: bool
+    job: Job, draft: Draft, counts: Tally, clusters: int, idle: Idle
 ) -> tuple[Draft, Tally, dict[str, Chunked]]:
     """The draft and its counts once its tags are merged, and the arrays that say which went where."""
     from folkrec.tensor import clustering  # which loads the compiler
@@ -136,7 +140,7 @@ def _clustered(
     uses = counts.occurrences["tag"]
     leaders = clustering.leaders(job, draft, uses, clusters)
     merged = draft.through(partial(clustering.merged, leaders))
-    counts = job.one("count", partial(tally, keeps_idle), merged)
+    counts = job.one("count", partial(tally, idle), merged)
     members = job.one("members", partial(_members, leaders, uses), counts.occurrences["tag"])
     return merged, counts, {"clusters/ids/tag": ids_in_use(job, "tag", draft.ids["tag"], uses), "clusters/tag": members}
 

@@ -46,11 +46,15 @@ class Tally(NamedTuple):
     times: list[int]  # the first and the last, if they differ
 
 
-def tally(keeps_idle: bool, draft: Draft) -> Tally:
-    """Stream `settled` rows. With `keeps_idle`, these count as one post each:
+class Idle(NamedTuple):
+    """Which of the ids without a post stay in use, and count as having one."""
 
-    a user who has seen or disliked something and liked nothing, and an item that only the catalogue has.
-    """
+    users: bool = False  # who have seen or disliked something, and liked nothing
+    items: bool = False  # that only the catalogue has
+
+
+def tally(keeps: Idle, draft: Draft) -> Tally:
+    """Stream `settled` rows."""
     user_posts, user_assignments, user_removed, user_disliked = np.zeros((4, len(draft.ids["user"])), np.int64)
     item_posts, item_tagged_posts, item_assignments = np.zeros((3, len(draft.ids["item"])), np.int64)
     tag_posts = np.zeros(len(draft.ids["tag"]), np.int64)
@@ -74,7 +78,7 @@ def tally(keeps_idle: bool, draft: Draft) -> Tally:
         if "time" in posts.extras and len(known := posts.extras["time"][posts.extras["time"] != NO_TIME]):
             n_timed, times = n_timed + len(known), times | {int(known.min()), int(known.max())}
 
-    items = (item_posts > 0) | (is_catalogued & keeps_idle)
+    items = (item_posts > 0) | (is_catalogued & keeps.items)
     for source in with_unliked:
         catalogue, rows = source().parted()
         catalogue = catalogue.take((catalogue.tag >= 0) & items[catalogue.item])
@@ -88,7 +92,7 @@ def tally(keeps_idle: bool, draft: Draft) -> Tally:
         for total, column in zip((user_disliked, item_assignments, tag_posts), described.axes, strict=True):
             _add(total, column)
     occurrences = {
-        "user": np.maximum(user_posts, (user_removed > 0) * keeps_idle),
+        "user": np.maximum(user_posts, (user_removed > 0) * keeps.users),
         "item": np.maximum(item_posts, items),
         "tag": tag_posts,
     }

@@ -38,6 +38,7 @@ class TagRules(NamedTuple):
     aliases: Aliases = NO_ALIASES
     ids_by_name: Mapping[str, str] = MappingProxyType({})  # by which the catalogue may give tags
     clusters: int = 0
+    files: Sequence[InputFile] = ()  # that they were read from
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ class Ingest:
         encoding = Encoding(self.options.tag_form, self.extras, aliases, aliases.after(self.tags.ids_by_name))
         try:
             parsed, notes = parse(job, [own.reader for own in self.inputs], encoding, self.bad_rows)
-            marks = [mark_of(file) for file in self.files]  # which also notices if an empty one has changed
+            # This also notices if an empty file has changed.
+            marks = [mark_of(file) for file in (*self.files, *self.tags.files)]
             draft = self._merged(job, parsed)
         except InputError:
             job.forget()

@@ -100,9 +100,12 @@ def _check_pairs(task: tuple[str, Chunked, list[tuple[Kind, str, Lookup]]]) -> N
             listed.setdefault((kind, name), np.zeros(len(ids), bool))[lookup.read()] = True
         elif kind not in REMOVALS:
             posted[lookup.read()] = True
+    known = np.logical_or.reduce([posted, *(mask for (kind, _), mask in listed.items() if kind == Kind.ITEM_TAGS)])
     for (kind, name), mask in listed.items():
-        if kind != Kind.ITEM_TAGS or (mask & posted).any():
-            check_marked(name, axis, ids, posted, mask, must_match=kind == Kind.SEEN)
+        if kind != Kind.ITEM_TAGS:
+            check_marked(name, axis, ids, known, mask, must_match=kind == Kind.SEEN)
+        elif (mask & posted).any():
+            check_marked(name, axis, ids, posted, mask, must_match=False)
         else:
             check_new(name, axis, ids, posted, mask)
 

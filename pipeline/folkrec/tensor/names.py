@@ -27,6 +27,7 @@ from folkrec.store.arrays import Array
 from folkrec.store.specs import Spec
 from folkrec.tensor.ids import id_form
 from folkrec.tensor.options import DataOptions
+from folkrec.tensor.schema import MERGED_TAGS
 from folkrec.tensor.texts import JoinedTexts, Texts
 
 
@@ -45,9 +46,15 @@ def stage(axis: str, reader: Reader, digest: str, tensor: Stage) -> Stage:
         partial(_build, axis, reader, id_form(axis, tensor.settings)),
         partial(_cost, reader),
         (tensor,),
-        arrays={f"names/{axis}": Spec(axis, "string", f"the name of each {axis}, or blank")},
+        arrays={f"{group}names/{axis}": spec for group, spec in _specs(axis).items()},
         adjustable={"content": digest, "encoding": reader.wanted.encoding},
     )
+
+
+def _specs(axis: str) -> dict[str, Spec]:
+    """By the group of the ids. A tag that was merged into another can still be asked for by its name."""
+    dimensions = {"": axis, **(MERGED_TAGS if axis == "tag" else {})}
+    return {group: Spec(own, "string", f"the name of each {own}, or blank") for group, own in dimensions.items()}
 
 
 def check(axis: str, reader: Reader, tensor: Stage, pipeline: Pipeline) -> None:
@@ -66,8 +73,11 @@ def _cost(reader: Reader, _: Sizes) -> Cost:
 
 
 def _build(axis: str, reader: Reader, form: IdForm, job: Job) -> Facts:
-    names, missing = job.one("match", partial(_matched, reader, form), job.snapshot.array(f"ids/{axis}"))
-    job.publish({f"names/{axis}": JoinedTexts([names])})
+    groups = [group for group in _specs(axis) if job.snapshot.holds(f"{group}ids/{axis}")]
+    ids = [job.snapshot.array(f"{group}ids/{axis}") for group in groups]
+    matched = dict(zip(groups, job.map("match", partial(_matched, reader, form), ids), strict=True))
+    job.publish({f"{group}names/{axis}": JoinedTexts([names]) for group, (names, _) in matched.items()})
+    _, missing = matched[""]
     sources = reader.layout.sources()
     notes = [f"{reader.file.name}: {axis} from {sources['id']}, name from {sources['name']}."]
     if missing:

@@ -4,6 +4,7 @@ from folkrec.core.sizes import AXES
 from folkrec.store.specs import Spec, matrix_specs
 
 # The array of each of the `PostColumns`.
+MERGED_TAGS = {"aliases/": "alias", "clusters/": "member"}  # groups with the ids of former tags, and their dimensions
 POST_COLUMNS = {"tag_count": "tensor/posts/values", "age": "tensor/posts/age", "weight": "tensor/posts/weight"}
 _TIME = "in microseconds since 1970; 2⁶³ - 1 if it is missing"
 

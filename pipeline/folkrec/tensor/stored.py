@@ -16,7 +16,7 @@ from folkrec.store.chunked import Matrix, entries_of
 from folkrec.store.snapshot import Snapshot
 from folkrec.tensor.ids import Ids
 from folkrec.tensor.rows import MISSING, NOBODY, REMOVED, UNTAGGED, Rows
-from folkrec.tensor.schema import POST_COLUMNS
+from folkrec.tensor.schema import MERGED_TAGS, POST_COLUMNS
 
 if TYPE_CHECKING:
     import sparse
@@ -83,6 +83,19 @@ class Tensor(Ids):
 
     def counts(self, name: str) -> np.ndarray:
         return self.snapshot.array(f"counts/{name}").whole()
+
+    @lazy
+    def taggers(self) -> np.ndarray:
+        """How many users have tagged each item, whether they liked it or not."""
+        counts = self.counts("item_tagged_posts")
+        for rows in map(self.disliked, self.blocks() if self.snapshot.holds("disliked/indptr") else ()):
+            counts = counts + np.bincount(rows.item[rows.post_starts()], minlength=len(counts))
+        return counts
+
+    @lazy
+    def merged_tags(self) -> list[Ids]:
+        """The tags that have become others."""
+        return [Ids(self.snapshot, group) for group in MERGED_TAGS if self.snapshot.holds(f"{group}tag")]
 
     @lazy
     def by_popularity(self) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Makes a `Method` of a class with `fit` and `score`. Its settings are its constructor's arguments."""
 
 import inspect
+import pickle
 import re
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -24,7 +25,8 @@ from folkrec.store.snapshot import Snapshot
 from folkrec.tensor.stored import Tensor
 
 _NAME = re.compile(r"[a-z][a-z0-9_-]{0,63}")
-_SEED = "seed"  # an argument with this name gets the run's
+_SEED = "seed"  # an argument with this name gets the run's, unless it is set
+_GENERATORS = np.random.Generator | np.random.RandomState  # drawing from one is not learning
 _MOST_USERS_AT_ONCE = 256
 _MODEL_BYTES = 1024  # for each user and item: a guess, as of 256 factors
 
@@ -54,19 +56,19 @@ class OwnScorer(TiledScorer):
 
 class Own(Method[Section, OwnScorer]):
     kind: ClassVar[type]
-    code: ClassVar[str | None]  # its digest, where no version number can be relied on
+    passing: ClassVar[str | None]  # new each time that a class is passed, since nothing tells whether it was edited
     scores_all_items = True
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _arrived, (self.kind, self.name, self.code, self.settings())
+        return _arrived, (self.kind, self.name, self.passing, self.settings())
 
     @property
     def identity(self) -> list[Any]:
         """See `runtime.identity`."""
-        return [self.name, self.code, self.settings()]
+        return [self.name, self.passing, self.settings()]
 
     def stages(self, tensor: Stage, transposes: Stage) -> tuple[Stage, ...]:
-        return (self.stage(self._build, _fitting_cost, tensor, transposes, adjustable={"code": self.code}),)
+        return (self.stage(self._build, _fitting_cost, tensor, transposes, adjustable={"passing": self.passing}),)
 
     def cost(self, sizes: Sizes) -> Cost:
         return Cost(
@@ -76,18 +78,19 @@ class Own(Method[Section, OwnScorer]):
         )
 
     def load(self, snapshot: Snapshot) -> OwnScorer:
-        fitted_by = snapshot.record(self.name).settings["code"]
-        if self.code and fitted_by and self.code != fitted_by:
-            raise InputError(f"{self.name} has changed since it was fitted in {snapshot.location}. Run it again.")
         fitted = self._unfitted()
-        vars(fitted).update(state.restored(snapshot, self.name))
+        for name, value in state.restored(snapshot, self.name).items():
+            object.__setattr__(fitted, name, value)
         return OwnScorer(snapshot, self.name, fitted)
 
     def explain(self, scorer: OwnScorer, profile: Profiles, items: np.ndarray) -> list[list[Reason]]:
         return [[Reason(self.name, score)] for score in next(scorer.scores(profile))[items].tolist()]
 
     def _unfitted(self) -> Any:
-        return self.kind(**dict(self.options), **({_SEED: self.seed} if self.is_random else {}))
+        arguments = dict(self.options)
+        if self.is_random and arguments[_SEED] is None:
+            arguments[_SEED] = self.seed
+        return self.kind(**arguments)
 
     def _build(self, job: Job) -> Facts:
         learnt = job.one("fit", self._fitted, Tensor.of(job.snapshot))
@@ -97,41 +100,67 @@ class Own(Method[Section, OwnScorer]):
 
     def _fitted(self, tensor: Tensor) -> State:
         model = self._unfitted()
-        given = {name: value for name, value in vars(model).items() if name in type(self.options).model_fields}
+        before = {name: _content(value) for name, value in _attributes(model).items()}
         model.fit(Data(tensor))
-        learnt = {name: value for name, value in vars(model).items() if given.get(name, model) is not value}
+        learnt = {
+            name: value
+            for name, value in _attributes(model).items()
+            if name not in before or not (isinstance(value, _GENERATORS) or _content(value) == before[name])
+        }
         return state.state_of(self.name, learnt)
 
 
-def adapted(kind: type, name: str, code: str | None = None) -> type[Own]:
+def adapted(kind: type, name: str, passing: str | None = None) -> type[Own]:
     if not _NAME.fullmatch(name):
         raise InputError(f"{name!r} cannot name a method. Give the class a name of small letters, digits, _ and -.")
     if missing := [own for own in ("fit", "score") if not callable(getattr(kind, own, None))]:
         raise InputError(f"{kind.__name__} has no {missing[0]}. A method is a class with fit(data) and score(users).")
     arguments = _arguments(kind)
-    fields: dict[str, Any] = {key: _field(name, own) for key, own in arguments.items() if key != _SEED}
+    fields: dict[str, Any] = {key: _field(name, own) for key, own in arguments.items()}
     section: Any = create_model("Settings", __base__=type("Named", (Section,), {"section": name}), **fields)
-    members = {"name": name, "section": section, "kind": kind, "code": code, "is_random": _SEED in arguments}
+    members = {"name": name, "section": section, "kind": kind, "passing": passing, "is_random": _SEED in arguments}
     return type(kind.__name__, (Own,), members | {"version": getattr(kind, "version", 1)})
 
 
 def settings_of(instance: Any, name: str) -> dict[str, Any]:
     """What an instance was made with, which it keeps under the arguments' names."""
+    kind, arguments = type(instance), _arguments(type(instance))
+    found = {key: getattr(instance, key) for key in arguments if hasattr(instance, key)}
+    again = kind(**found)
+    if lost := [key for key in arguments if key not in found or getattr(again, key) != found[key]]:
+        raise InputError(f"{name} does not keep its argument {lost[0]}, unchanged, as self.{lost[0]}. Pass its class.")
+    if _SEED in found and found[_SEED] == arguments[_SEED].default:
+        del found[_SEED]
+    return {f"{name}.{key}": value for key, value in found.items()}
+
+
+def _attributes(instance: Any) -> dict[str, Any]:
+    """Those in slots too."""
+    found: Any = object.__getstate__(instance)
+    parts = found if isinstance(found, tuple) else [found]
+    return {name: value for part in parts if part for name, value in part.items()}
+
+
+def _content(value: Any) -> object:
+    """Equal at two times only if the value has not changed, even within."""
     try:
-        found = {key: getattr(instance, key) for key in _arguments(type(instance))}
-    except AttributeError as error:
-        raise InputError(f"{name} does not keep its argument {error.name} as self.{error.name}.") from None
-    return {key if key == _SEED else f"{name}.{key}": value for key, value in found.items()}
+        return pickle.dumps(value)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return object()
 
 
 def _arguments(kind: type) -> dict[str, inspect.Parameter]:
-    parameters = inspect.signature(kind).parameters
+    parameters = inspect.signature(kind, eval_str=True).parameters
     return {key: own for key, own in parameters.items() if own.kind not in (own.VAR_POSITIONAL, own.VAR_KEYWORD)}
 
 
 def _field(method: str, argument: inspect.Parameter) -> tuple[Any, Any]:
     """Its type turns the text of ``--set`` into a value."""
     default = argument.default
+    if argument.name == _SEED:
+        return int | None, None
+    if hasattr(Section, argument.name) or argument.name.startswith("_"):
+        raise InputError(f"{method}: no setting can be called {argument.name}. Rename the argument.")
     if not isinstance(default, bool | int | float | str | None):
         raise InputError(f"{method}: the argument {argument.name} needs a default that is a number, a truth or text.")
     if argument.annotation is not argument.empty:
@@ -146,5 +175,5 @@ def _fitting_cost(sizes: Sizes) -> Cost:
     return Cost(task={"the data": 40 * (sizes.posts + sizes.assignments), **model}, stored=model, scratch=model)
 
 
-def _arrived(kind: type, name: str, code: str | None, settings: dict[str, Any]) -> Own:
-    return adapted(kind, name, code)(Settings(settings))
+def _arrived(kind: type, name: str, passing: str | None, settings: dict[str, Any]) -> Own:
+    return adapted(kind, name, passing)(Settings(settings))

@@ -38,7 +38,7 @@ def state_of(method: str, attributes: Mapping[str, Any]) -> State:
             state.arrays[path] = Bulk(np.asarray(value))
             state.attributes[name] = {"path": path, "is_matrix": isinstance(value, np.matrix)}
         else:
-            state.attributes[name] = {"json": _plain(method, name, value)}
+            state.attributes[name] = {"json": _plain(method, name, value), "is_tuple": type(value) is tuple}
     return state
 
 
@@ -47,12 +47,12 @@ def restored(snapshot: Snapshot, method: str) -> dict[str, Any]:
 
 
 def _plain(method: str, name: str, value: Any) -> str:
-    value = value.item() if isinstance(value, np.generic) else value
+    plain = value.item() if isinstance(value, np.generic) else list(value) if type(value) is tuple else value
     try:
-        text = json.dumps(value)
+        text = json.dumps(plain)
     except (TypeError, ValueError):
         text = ""
-    if not text or len(text) > _MOST_PLAIN_CHARACTERS or (isinstance(value, dict) and json.loads(text) != value):
+    if not text or len(text) > _MOST_PLAIN_CHARACTERS or (not isinstance(plain, float) and json.loads(text) != plain):
         raise InputError(
             f"{method}: fit left a {type(value).__name__} in self.{name}, which a store cannot hold. Keep what was "
             "learnt as NumPy arrays of numbers, SciPy sparse arrays, and short plain values."
@@ -62,7 +62,7 @@ def _plain(method: str, name: str, value: Any) -> str:
 
 def _value(snapshot: Snapshot, how: Mapping[str, Any]) -> Any:
     if "json" in how:
-        return json.loads(how["json"])
+        return tuple(json.loads(how["json"])) if how["is_tuple"] else json.loads(how["json"])
     if "sparse" in how:
         parts = tuple(snapshot.array(f"{how['path']}/{part}").read() for part in _SPARSE_PARTS)
         return getattr(sp, how["sparse"])(sp.csr_array(parts, tuple(how["shape"])))
