@@ -39,6 +39,19 @@ def test_the_diffusion_recipe_approaches_probs(generated, tmp_path):
     assert {"sweep-diffusion.epsilon.svg", "weights.svg"} <= {file.name for file in tmp_path.iterdir()}
 
 
+def test_the_hybrid_recipe_starts_from_probs(generated):
+    options = {"config": ROOT / "workflows/hybrid.toml", "method": "probs,hybrid", "repeats": 1, "quiet": True}
+    found = folkrec.evaluate(generated, **options)["methods"]
+    for metric in ("ndcg@10", "ranking_score"):
+        assert found["hybrid[hybrid.heat=0, hybrid.tags=0]"][metric] == pytest.approx(found["probs"][metric], 1e-4)
+
+
+def test_the_clusters_recipe_changes_the_lists(generated):
+    options = {"config": ROOT / "workflows/clusters.toml", "set": {"tensor.rank": 4}, "repeats": 1, "quiet": True}
+    found = folkrec.evaluate(generated, min_posts=2, **options)["methods"]
+    assert found["trpr[tags.clusters=0]"]["ndcg@10"] != found["trpr[tags.clusters=50]"]["ndcg@10"] > 0
+
+
 @needs_linux
 def test_the_nightly_job_keeps_its_readers_paths(generated, tmp_path):
     assert subprocess.run([NIGHTLY, tmp_path, generated, "-q", "--method", "popular"]).returncode == 0

@@ -9,7 +9,7 @@ import argparse
 import json
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -148,20 +148,26 @@ def tags(data: Path) -> None:
 
 
 def catalogue(data: Path) -> None:
-    genres = {"item_tags": data / "movielens-hetrec/movie_genres.dat"}
+    genres = pd.read_csv(data / "movielens-hetrec/movie_genres.dat", sep="\t").set_axis(["item", "tag"], axis=1)
 
-    def rows() -> Iterator[list[str]]:
-        for name, options in {
-            "without genres": {},
-            "with genres": genres,
-            "and `blend.unposted=1`": genres | {"set": {"blend.unposted": 1}},
-        }.items():
-            found = evaluate(data / TAGGED["MovieLens"], **options)
-            cold, figures = found["by_popularity"]["blend"]["0"], found["methods"]["blend"]
-            accuracy = (f"{figures[metric]:.4f}" for metric in ("ndcg@10", "precision@10"))
-            yield [name, *accuracy, f"{cold['listed']:.1%}", f"{cold['hits']} of {cold['posts']:,}"]
+    def row(name: str, has_genres: bool, settings: Options) -> list[str]:
+        draws = []
+        for draw in range(DRAWS):
+            _, scored = by_time(data / TAGGED["MovieLens"], draw)
+            item_tags = relabelled(genres, draw) if has_genres else None
+            found = evaluate(item_tags=item_tags, set=settings, seed=draw, **scored)
+            draws.append(found["by_popularity"]["blend"]["0"] | found["methods"]["blend"])
+        own = pd.DataFrame(draws)
+        ndcg = own["ndcg@10"]
+        accuracy = f"{ndcg.mean():.4f} ({ndcg.min():.4f} to {ndcg.max():.4f})"
+        return [name, accuracy, f"{own.listed.mean():.1%}", f"{own.hits.mean():.1f} of {own.posts.mean():,.0f}"]
 
-    table(("`blend`", "nDCG@10", "Precision@10", "Cold films in the lists", "Cold test posts found"), rows())
+    rows = [
+        row("without genres", False, {}),
+        row("with genres", True, {}),
+        row("and `blend.unposted=1`", True, {"blend.unposted": 1}),
+    ]
+    table(("`blend`", "nDCG@10", "Cold films in the lists", "Cold test posts found"), rows)
 
 
 def main() -> None:

@@ -43,7 +43,7 @@ class TiledScorer(Scorer):
         for rows, some in _groups(profiles, min(self.users_at_once, CELLS_AT_ONCE // n_items + 1)):
             found = np.full((len(rows), n_items), np.nan)
             for tile in self.tiles(some):
-                found[:, tile.items] = np.where(tile.values > NO_SCORE, tile.values, np.nan).T
+                found[:, tile.items] = np.where(tile.values > self.floor, tile.values, np.nan).T
             yield from found
 
 
