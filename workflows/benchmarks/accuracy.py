@@ -33,7 +33,7 @@ GRIDS: dict[str, Grid] = {  # the first word is the method
     "rp3beta": {"rp3beta.alpha": [0.3, 0.6, 0.9], "rp3beta.beta": [0, 0.3], "rp3beta.neighbours": [100, 400]},
     "itemknn": {"itemknn.shrink": [0, 10, 100], "itemknn.neighbours": [100, 400]},
     "ease": {"ease.penalty": [10, 100, 1000]},
-    "ease with tags": {"ease.penalty": [100, 1000], "ease.tag_weight": [1.5, 4]},
+    "ease with tags": {"ease.penalty": [10, 100, 1000], "ease.tag_weight": [0.5, 1.5, 4]},
     "als": {"als.factors": [64, 256], "als.penalty": [10, 50], "als.confidence": [10, 40]},
     "bpr": {"bpr.penalty": [0.01, 0.05], "bpr.learning_rate": [0.01, 0.05]},
     "trpr": RANKS,
