@@ -9,7 +9,7 @@ metadata:
 spec:
   job:
     spec:
-      restartPolicy: OnFailure  # a restart resumes
+      restartPolicy: Never  # a bad row would fail for ever, and hold the workers. Applying this again resumes.
       volumes: &volumes
         - name: tls
           secret: {secretName: folkrec-tls}
@@ -31,6 +31,9 @@ spec:
             - secretRef: {name: folkrec-s3}
           volumeMounts: &mounts
             - {name: tls, mountPath: /tls, readOnly: true}
+          resources: &small
+            requests: {cpu: "1", memory: 2Gi}
+            limits: {memory: 4Gi}
   cluster:
     spec:
       scheduler:
@@ -42,6 +45,7 @@ spec:
               args: [dask, scheduler, --protocol, tls, --no-dashboard, --dashboard-address, "127.0.0.1:0"]
               env: *tls
               volumeMounts: *mounts
+              resources: *small
               ports:
                 - {name: tcp-comm, containerPort: 8786, protocol: TCP}
               readinessProbe:

@@ -14,7 +14,7 @@ from folkrec.files.clutter import is_clutter, is_set_aside
 from folkrec.files.inputs import InputFile, named_file
 from folkrec.files.marks import PARQUET_MAGIC, kind_of
 from folkrec.files.outputs import is_as_written
-from folkrec.store.objects import Objects, is_remote, resolve, stamp_of
+from folkrec.store.objects import Objects, is_remote, read_each, resolve, stamp_of
 
 # A table of each format keeps its removed rows in files beside the others. It is known by a folder, and a file in it.
 _TABLE_FORMATS = {
@@ -100,9 +100,12 @@ class Finder:
                     yield from self._matching(path, patterns, (*above, location))
 
     def _data_among(self, paths: Iterator[str]) -> list[InputFile]:
-        found = []
-        for file in map(named_file, sorted(set(paths))):
-            if _is_output(file):
+        def looked_at(path: str) -> tuple[InputFile, bool]:
+            return (file := named_file(path)), _is_output(file)
+
+        found, names = [], sorted(set(paths))
+        for file, is_output in read_each(looked_at, names, remote=any(map(is_remote, names))):
+            if is_output:
                 self.skipped.append(file.name)
             else:
                 found.append(file)

@@ -8,7 +8,7 @@ from typing import Any
 
 from folkrec.core.errors import InputError, Question, Reading
 from folkrec.files.delimited import Delimited
-from folkrec.files.inputs import InputFile
+from folkrec.files.inputs import InputFile, previewing
 from folkrec.files.jsonl import JsonDocument, JsonLines
 from folkrec.files.marks import PARQUET_MAGIC
 from folkrec.files.packing import packing_of, unpacked
@@ -77,6 +77,7 @@ def _answering(
             continue
 
 
+@previewing()
 def _open(file: InputFile, wanted: Wanted) -> Reader | None:
     kind, text, start = _recognised(file, wanted)
     match kind:

@@ -3,19 +3,34 @@
 import hashlib
 import io
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-import obstore
-from obstore.exceptions import PreconditionError
-
 from folkrec.core.errors import InputError
+from folkrec.core.lazy import lazy
+from folkrec.store.bucket import UnmetConditionError
 from folkrec.store.objects import Stamp, is_remote, resolve, split, stamp_of
 
 DIGEST_BYTES = 32 << 20
+_HASHED_AT_ONCE = 8 << 20
+_EDGE_BYTES = 8192
+_REMOTE_BUFFER_BYTES = 1 << 20
+
+_previews = threading.local()  # `fetched` has what this thread has read from S3 during a `previewing`
+
+
+@contextmanager
+def previewing() -> Iterator[None]:
+    """For looking at a file's start again and again. On S3 it is then fetched once."""
+    _previews.fetched = {}
+    try:
+        yield
+    finally:
+        del _previews.fetched
 
 
 class _Remote(io.RawIOBase):
@@ -39,14 +54,20 @@ class _Remote(io.RawIOBase):
         start, stop = self._position, min(self._position + len(buffer), self._file.size)
         if stop <= start:
             return 0
-        options: Any = {"range": (start, stop), "if_match": self._file.stamp.version}
+        fetched, request = getattr(_previews, "fetched", {}), (self._file.location, start, stop)
+        if (content := fetched.get(request)) is None:
+            content = self._fetch(start, stop)
+        if not start:
+            fetched[request] = content
+        buffer[: len(content)] = content
+        return self.seek(len(content), io.SEEK_CUR) - start
+
+    def _fetch(self, start: int, stop: int) -> bytes:
         with self._objects.explained():
             try:
-                content = obstore.get(self._objects.bucket, self._key, options=options).bytes()
-            except (PreconditionError, FileNotFoundError):
+                return self._objects.bucket.get(self._key, (start, stop), self._file.stamp.version)
+            except (UnmetConditionError, FileNotFoundError):
                 raise self._file.changed() from None
-        buffer[: len(content)] = memoryview(content)
-        return self.seek(len(content), io.SEEK_CUR) - start
 
 
 @dataclass(frozen=True)
@@ -67,11 +88,22 @@ class InputFile:
         """See `runtime.identity`. The stage's fingerprint has the content, wherever the file has moved."""
         return self.size
 
+    @lazy
+    def edges(self) -> tuple[bytes, bytes]:
+        """Its first and its last bytes."""
+        with self.raw() as raw:
+            start = raw.read(_EDGE_BYTES)
+            raw.seek(max(self.size - _EDGE_BYTES, 0))
+            return start, raw.read(_EDGE_BYTES)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "edges"}
+
     @contextmanager
     def raw(self) -> Iterator[IO[bytes]]:
         """What was read may be used only after the block has ended well."""
         if is_remote(self.location):
-            yield io.BufferedReader(_Remote(self), 1 << 20)
+            yield io.BufferedReader(_Remote(self), _REMOTE_BUFFER_BYTES)
             return
         try:
             file = Path(self.location).open("rb")  # noqa: SIM115
@@ -99,8 +131,8 @@ class InputFile:
         digest = hashlib.sha256()
         with self.raw() as file:
             file.seek(start)
-            for _ in range(DIGEST_BYTES >> 20):
-                digest.update(file.read(1 << 20))
+            for _ in range(DIGEST_BYTES // _HASHED_AT_ONCE):
+                digest.update(file.read(_HASHED_AT_ONCE))
         return digest.hexdigest()
 
 

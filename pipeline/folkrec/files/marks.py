@@ -6,7 +6,6 @@ import re
 from folkrec.files.inputs import InputFile
 
 PARQUET_MAGIC = b"PAR1"
-_EDGE_BYTES = 8192
 # How each kind of output starts or, in Parquet's footer, how it is marked.
 _SIGNATURES = {
     "export": rb"\A(\xef\xbb\xbf)?\W*user\W+rank\W+item\W+score\W+source\W+method"
@@ -26,7 +25,7 @@ def parquet_mark(kind: str) -> dict[str, str]:
 
 def kind_of(file: InputFile) -> str | None:
     """Which kind of folkrec output it looks like, if any."""
-    start, end = _edges(file)
+    start, end = file.edges
     if start.startswith(PARQUET_MAGIC):
         mark = _PARQUET_MARK.search(end)
         return mark[1].decode() if mark else None
@@ -35,11 +34,4 @@ def kind_of(file: InputFile) -> str | None:
 
 def mark_of(file: InputFile) -> str:
     """A cheap mark of its content, by which a store knows its inputs wherever they have moved."""
-    return f"{file.size} {hashlib.sha256(b''.join(_edges(file))).hexdigest()[:16]}"
-
-
-def _edges(file: InputFile) -> tuple[bytes, bytes]:
-    with file.raw() as raw:
-        start = raw.read(_EDGE_BYTES)
-        raw.seek(max(file.size - _EDGE_BYTES, 0))
-        return start, raw.read(_EDGE_BYTES)
+    return f"{file.size} {hashlib.sha256(b''.join(file.edges)).hexdigest()[:16]}"

@@ -13,8 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-import obstore
-
 from folkrec.core.arguments import PathLike
 from folkrec.core.digests import stream_digest
 from folkrec.core.errors import FolkrecError, InputError
@@ -158,7 +156,7 @@ def _move(draft: Path, location: str, *, like: str) -> None:
     if is_remote(location):
         objects, key = split(location)
         with objects.explained():
-            obstore.put(objects.bucket, key, draft)
+            objects.bucket.upload(key, draft)
         return
     with suppress(FileNotFoundError):
         status = Path(like).stat()

@@ -240,9 +240,9 @@ def _offer_items(candidates: Ranking, user: int, group: _Group, count: int, leve
 
 @helper
 def _rank_tags(
-    preferences: Ranking, user: int, tags: Sorted, tag_best: np.ndarray, level: float, Amounts: np.ndarray
+    preferences: Ranking, user: int, tags: Sorted, tag_best: np.ndarray, level: float, precedence: np.ndarray
 ) -> None:
     clear(preferences.indices, preferences.scores, user)
     for k in range(len(tag_best)):
         if tag_best[k] >= level:
-            offer(preferences.indices, preferences.scores, user, tags.indices[k], tag_best[k], Amounts)
+            offer(preferences.indices, preferences.scores, user, tags.indices[k], tag_best[k], precedence)

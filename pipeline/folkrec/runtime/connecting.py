@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +81,8 @@ def _configured(stack: ExitStack, file: str) -> Cluster:
     security = None
     if "tls" in config:
         files = {f"tls_{name}": path for name, path in config["tls"].items()}
+        for role, part in product(("scheduler", "worker"), ("cert", "key")):  # of the processes that we may start
+            files.setdefault(f"tls_{role}_{part}", files.get(f"tls_client_{part}"))
         try:
             security = distributed.Security(require_encryption=True, **files)
         except TypeError as error:

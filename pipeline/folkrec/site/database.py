@@ -9,9 +9,6 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-import obstore
-from obstore.exceptions import AlreadyExistsError, PreconditionError
-
 from folkrec.core.errors import FolkrecError
 from folkrec.store.objects import is_remote, split, stamp_of
 
@@ -104,9 +101,9 @@ class Database:
                 result = change(connection)
                 connection.execute("VACUUM")
                 content = connection.serialize()
-            condition: Any = "create" if stamp is None else {"e_tag": stamp.version}
-            with objects.explained(), suppress(AlreadyExistsError, PreconditionError):  # another writer was first
-                obstore.put(objects.bucket, key, content, mode=condition, use_multipart=False)
+            with objects.explained():
+                is_saved = objects.bucket.put_if(key, content, stamp.version if stamp else None)
+            if is_saved or objects.find(key) == content:  # a repeated request can meet its own first try
                 self.refresh()
                 return result
 

@@ -11,12 +11,12 @@ from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Se
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import zarr
-from obstore.store import MemoryStore
-from zarr.storage import ObjectStore, StorePath
+from zarr.abc.store import Store
+from zarr.storage import StorePath
 
 from folkrec.core.digests import digest
 from folkrec.core.errors import DamagedStoreError, FolkrecError
@@ -31,11 +31,16 @@ Region = tuple[slice, ...]
 DAMAGED = "damaged"  # in place of a digest, and equal to none
 
 
-class _Files(ObjectStore):
+class _Files(Store):
     """One array's chunks as a Zarr store. Zarr itself would read a missing chunk as zeros."""
 
+    supports_writes, supports_deletes, supports_listing = True, False, False
+    __eq__: Any = object.__eq__
+    # Reading and writing whole chunks needs none of these.
+    exists = delete = get_partial_values = list = list_dir = list_prefix = cast(Any, None)
+
     def __init__(self, read: Callable[[str], Content] | None, write: Callable[[str, Content], None] | None) -> None:
-        super().__init__(MemoryStore(), read_only=write is None)
+        super().__init__(read_only=write is None)
         self._read, self._write = read, write
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:

@@ -12,10 +12,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import obstore
-from obstore.exceptions import AlreadyExistsError, PreconditionError
 
 from folkrec.core.errors import FolkrecError
 from folkrec.store.objects import Objects, is_remote, stamp_of
@@ -202,20 +198,17 @@ class _BucketFence(Fence):
         self._delete(keys)
 
     def _put_new(self, key: str, content: bytes) -> bool:
-        return self._put_if("create", key, content)
+        return self._put_if(None, key, content)
 
     def _replace(self, key: str, content: bytes) -> bool:
         before = stamp_of(f"{self.objects.location}/{key}")
         self.check()
-        return before is not None and self._put_if({"e_tag": before.version}, key, content)
+        return before is not None and self._put_if(before.version, key, content)
 
-    def _put_if(self, condition: Any, key: str, content: bytes) -> bool:
-        with self.objects.explained(), suppress(AlreadyExistsError, PreconditionError):
-            obstore.put(self.objects.bucket, key, content, mode=condition, use_multipart=False)
-            return True
-        return False
+    def _put_if(self, version: str | None, key: str, content: bytes) -> bool:
+        with self.objects.explained():
+            return self.objects.bucket.put_if(key, content, version)
 
     def _delete(self, keys: list[str]) -> None:
-        if keys:
-            with self.objects.explained():
-                obstore.delete(self.objects.bucket, keys)
+        with self.objects.explained():
+            self.objects.bucket.delete(keys)

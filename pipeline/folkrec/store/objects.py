@@ -3,21 +3,22 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 from urllib.parse import urlsplit
 
 import numpy as np
-import obstore
-from obstore.exceptions import BaseError
-from obstore.store import S3Store
 
 from folkrec.core.arguments import PathLike
 from folkrec.core.errors import FolkrecError, InputError
+from folkrec.store.bucket import REQUESTS_AT_ONCE, Bucket
+
+A = TypeVar("A")
+R = TypeVar("R")
 
 
 def is_remote(location: str) -> bool:
@@ -33,18 +34,17 @@ def resolve(location: PathLike) -> str:
     if url.scheme != "s3" or not re.fullmatch(r"[\w.-]+", url.netloc) or "=" in url.query:
         raise InputError(
             "A location is a local path or s3://bucket/key. "
-            "Credentials belong in the AWS_* environment variables, never in the address."
+            "Credentials belong in the AWS_* environment variables or in ~/.aws, never in the address."
         )
     return location.rstrip("/")
 
 
-@lru_cache(maxsize=64)
-def _bucket(location: str, aws_environment: tuple[tuple[str, str], ...]) -> S3Store:
-    """Credentials come from each process's own environment, so that no task graph carries them."""
-    bucket, _, prefix = location.removeprefix("s3://").partition("/")
-    plain = any("ENDPOINT" in name and value.startswith("http://") for name, value in aws_environment)
-    retries: Any = {"max_retries": 5}
-    return S3Store(bucket, prefix=prefix or None, client_options={"allow_http": plain}, retry_config=retries)
+def read_each(read: Callable[[A], R], sources: Iterable[A], *, remote: bool) -> list[R]:
+    """`read` of each source. Where that is mostly waiting for S3, several wait at once."""
+    if not remote:
+        return list(map(read, sources))
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(read, sources))
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ class Objects:
     location: str
 
     @property
-    def bucket(self) -> S3Store:
-        return _bucket(self.location, tuple(pair for pair in os.environ.items() if pair[0].startswith("AWS_")))
+    def bucket(self) -> Bucket:
+        return Bucket(self.location)
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -62,8 +62,8 @@ class Objects:
             yield
         except FileNotFoundError:
             raise
-        except (BaseError, OSError) as error:
-            cause = str(error).split("\n\nDebug source")[0]
+        except OSError as error:
+            cause = str(error)
             if "No space left" in cause or "quota exceeded" in cause:
                 raise FolkrecError(
                     f"The disk that holds {self.location} is full. "
@@ -75,10 +75,9 @@ class Objects:
         """These bytes of a file, in writable memory: numba would compile its kernels again for read-only arrays."""
         with self.explained():
             if is_remote(self.location):
-                span: Any = {} if stop is None else {"range": (start, stop)}
-                found = obstore.get(self.bucket, key, options=span).bytes() if stop != start else b""
+                found = self.bucket.get(key, None if stop is None else (start, stop)) if stop != start else b""
                 return memoryview(bytearray(found))
-            with Path(self.location, key).open("rb") as file:  # several times quicker than through obstore
+            with Path(self.location, key).open("rb") as file:
                 content = np.empty((os.fstat(file.fileno()).st_size if stop is None else stop) - start, np.uint8).data
                 file.seek(start)
                 return content[: file.readinto(content)]
@@ -93,8 +92,7 @@ class Objects:
         """The size of every file below `prefix`."""
         with self.explained():
             if is_remote(self.location):
-                listing = obstore.list(self.bucket, prefix).collect()
-                return {entry["path"]: entry["size"] for entry in listing if entry["path"] != prefix}
+                return self.bucket.sizes(prefix)
             found = {}
             for folder, _, names in os.walk(Path(self.location, prefix)):
                 key = PurePosixPath(os.path.relpath(folder, self.location))
@@ -107,11 +105,7 @@ class Objects:
         """The name of all that lies directly below `prefix`, and whether it is a folder or a link to one."""
         with self.explained():
             if is_remote(self.location):
-                listing = obstore.list_with_delimiter(self.bucket, prefix)
-                # A folder that S3's console has made is an empty object, and lists itself.
-                files = [entry["path"] for entry in listing["objects"] if entry["path"] != prefix]
-                keys = dict.fromkeys(files, False) | dict.fromkeys(listing["common_prefixes"], True)
-                return {key.rpartition("/")[2]: is_folder for key, is_folder in keys.items()}
+                return {key.rpartition("/")[2]: is_folder for key, is_folder in self.bucket.children(prefix).items()}
             try:
                 with os.scandir(Path(self.location, prefix)) as entries:
                     return {entry.name: entry.is_dir() for entry in entries}
@@ -146,8 +140,5 @@ def stamp_of(location: str) -> Stamp | None:
     """The stamp of a file, local or remote, or None if there is no such file."""
     objects, key = split(location)
     with suppress(FileNotFoundError), objects.explained(), suppress(NotADirectoryError):
-        if not is_remote(location):
-            return Stamp.of(Path(location).stat())
-        found = obstore.head(objects.bucket, key)
-        return Stamp(found["size"], str(found["e_tag"]))
+        return Stamp(*objects.bucket.head(key)) if is_remote(location) else Stamp.of(Path(location).stat())
     return None

@@ -174,7 +174,8 @@ class Dataset:
 
     def _check_access(self, pipeline: Pipeline) -> None:
         try:
-            sizes = [(file.location, file.size) for file in self.files]
+            one_in_each_folder = {os.path.dirname(file.location): file for file in self.files}  # noqa: PTH120
+            sizes = [(file.location, file.size) for file in one_in_each_folder.values()]
             pipeline.executor.check_access(sizes, pipeline.snapshot.location, pipeline.writer.fence.holder)
         except InputError:
             for file in self.files:
@@ -202,5 +203,5 @@ def fingerprints(found: Sequence[InputFile], pipeline: Pipeline) -> list[str]:
     """A hash of each file's content, computed in parallel."""
     starts = [range(0, file.size, DIGEST_BYTES) for file in found]
     tasks = [partial(file.digest, start) for file, own in zip(found, starts, strict=True) for start in own]
-    digests = iter(pipeline.run("fingerprint", tasks, Cost(task={"a buffer": 4 * MIB})))
+    digests = iter(pipeline.run("fingerprint", tasks, Cost(task={"a buffer": 24 * MIB})))
     return [hashlib.sha256("".join(next(digests) for _ in own).encode()).hexdigest() for own in starts]

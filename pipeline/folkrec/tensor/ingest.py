@@ -81,8 +81,9 @@ class Ingest:
         encoding = Encoding(self.options.tag_form, self.extras, aliases, aliases.after(self.tags.ids_by_name))
         try:
             parsed, notes = parse(job, [own.reader for own in self.inputs], encoding, self.bad_rows)
-            # This also notices if an empty file has changed.
-            marks = [mark_of(file) for file in (*self.files, *self.tags.files)]
+            read = {own.reader.file for own in self.inputs}
+            for file in (*(own for own in self.files if own not in read), *self.tags.files):
+                file.check_unchanged()
             draft = self._merged(job, parsed)
         except InputError:
             job.forget()
@@ -112,6 +113,7 @@ class Ingest:
             *facts["notes"],
             f"{held}; {counted(facts['untagged_posts'], 'post')} untagged.",
         ]
+        marks = [mark_of(file) for file in (*self.files, *self.tags.files)]
         return facts | {"rows": rows, "duplicates": duplicates, "inputs": marks, "read": accounts}
 
     def _merged(self, job: Job, parsed: Sequence[ParsedFile]) -> Draft:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import permutations
 
 from folkrec.core.errors import InputError, Question, Reading
@@ -10,6 +11,7 @@ from folkrec.files.inputs import InputFile
 from folkrec.files.reader import Reader
 from folkrec.files.tag_lists import WHOLE
 from folkrec.files.wanted import Wanted
+from folkrec.store.objects import is_remote, read_each
 
 _MOST_HEADERS = 50  # different ones, that are compared with each other
 
@@ -19,11 +21,12 @@ def open_all(sources: Sequence[tuple[InputFile, Wanted]]) -> list[Reader | None]
 
     Positions in the options are for the files that need them, where there are any: the others keep their own names.
     """
+    each = partial(read_each, remote=any(is_remote(file.location) for file, _ in sources))
     has_positions = any(wanted != wanted.without_positions() for _, wanted in sources)
-    by_name = [_by_name(*source) if has_positions else None for source in sources]
+    by_name = each(lambda source: _by_name(*source) if has_positions else None, sources)
     if all(by_name):
         by_name = [None] * len(sources)
-    readers = [reader or open_reader(*source) for reader, source in zip(by_name, sources, strict=True)]
+    readers = each(lambda k: by_name[k] or open_reader(*sources[k]), range(len(sources)))
     for settle in (_refuse_other_order, _refuse_other_names, _refuse_namesakes, _share_lists):
         settle(list(filter(None, readers)))
     return readers
