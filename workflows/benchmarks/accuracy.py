@@ -34,7 +34,7 @@ GRIDS: dict[str, Grid] = {  # the first word is the method
     "itemknn": {"itemknn.shrink": [0, 10, 100], "itemknn.neighbours": [100, 400]},
     "ease": {"ease.penalty": [10, 100, 1000]},
     "ease with tags": {"ease.penalty": [10, 100, 1000], "ease.tag_weight": [0.5, 1.5, 4]},
-    "als": {"als.factors": [64, 256], "als.penalty": [10, 50], "als.confidence": [10, 40]},
+    "als": {"als.factors": [64, 256], "als.penalty": [1, 10, 50], "als.confidence": [2, 10, 40]},
     "bpr": {"bpr.penalty": [0.01, 0.05], "bpr.learning_rate": [0.01, 0.05]},
     "trpr": RANKS,
     "hooi": RANKS,
