@@ -1,8 +1,11 @@
+import logging
 import os
+import threading
 
 import folkrec
 import folkrec.api.running  # so that no module first imports a constant while it is patched
 import pytest
+from folkrec.core.startup import spare_the_collector
 from folkrec.methods.registry import REGISTRY
 from hypothesis import HealthCheck, settings
 from support import SECRET, triples
@@ -11,6 +14,7 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+spare_the_collector()
 
 
 def pytest_make_parametrize_id(val, argname):
@@ -64,25 +68,39 @@ def read(tmp_path):
 
 @pytest.fixture
 def s3(monkeypatch):
-    """A client of an S3 server on loopback, which has an empty bucket called "bucket"."""
-    import boto3
-    from moto.server import ThreadedMotoServer
+    """A client of an S3 server on loopback, which has an empty bucket called "bucket".
 
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
+    Its `meddle` is given each request and the server's own way to answer, and returns the response.
+    """
+    import boto3
+    from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+    from werkzeug import Request, Response, serving
+
+    moto = DomainDispatcherApplication(create_backend_app)
+    logging.getLogger("werkzeug").setLevel(logging.CRITICAL)
+
+    @Request.application
+    def application(request):
+        return client.meddle(request, lambda: Response.from_app(moto, request.environ, buffered=True))
+
+    server = serving.make_server("127.0.0.1", 0, application, threaded=True)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
     monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.port}")
     client = boto3.Session().client("s3")
+    client.meddle = plainly = lambda _, answer: answer()
     client.create_bucket(Bucket="bucket")
     yield client
+    client.meddle = plainly
     for page in client.get_paginator("list_objects_v2").paginate(Bucket="bucket"):  # moto's buckets outlive a server
         for entry in page.get("Contents", ()):
             client.delete_object(Bucket="bucket", Key=entry["Key"])
-    server.stop()
+    server.shutdown()
 
 
 @pytest.fixture
@@ -101,6 +119,9 @@ def small_blocks(monkeypatch):
         "methods.lowrank.stripes._CHUNK_CELLS": 400,
         "runtime.budget._LEAST_CACHE_BYTES": 0,
         "runtime.shuffle.STRIDE": 4,
+        "runtime.shuffle.MOST_RUNS": 4,
+        "query.exporting._SECTION_ROWS": 100,
+        "query.exporting._ROWS_WORTH_TASKS": 100,
         "store.pieces._BLOCK_BYTES": 256,
         "tensor.ids.BATCH_BYTES": 20_000,
         "query.recommending._ROWS_AT_ONCE": 70,

@@ -76,7 +76,8 @@ def test_a_terminal_never_obeys_an_id(tmp_path, capsys):
     assert "\\x1b[2J[red]<script>" in out and "\x1b" not in out
 
 
-def test_a_terminal_shows_bars_with_time_left(generated, tmp_path):
+def test_a_terminal_shows_bars_with_time_left(tmp_path):
+    folkrec.generate(generated := tmp_path / "in.csv", users=2000, items=20_000, tags=900, assignments=100_000)
     pty = pytest.importorskip("pty")
     ours, theirs = pty.openpty()
     arguments = [sys.executable, "-m", "folkrec", "run", generated, "--out", tmp_path / "s", "--method", "popular"]
@@ -84,7 +85,7 @@ def test_a_terminal_shows_bars_with_time_left(generated, tmp_path):
     with subprocess.Popen(arguments, stderr=theirs, stdout=theirs, env=os.environ | {"TERM": "xterm"}):
         while b"Lists for" not in shown and b"Error" not in shown:
             shown += os.read(ours, 1 << 16)
-    assert b"tensor: store" in shown and b"left" in shown
+    assert b"transposes: store" in shown and b"left" in shown
 
 
 def test_the_demo_recommends_the_users_topics(tmp_path):

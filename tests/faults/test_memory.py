@@ -57,12 +57,14 @@ from folkrec.runtime import budget, pipeline, tuning
 def status(name):
     return int(re.search(name + r":\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) << 10
 
-def measured(self, stage, unbuilt, sizes, build=pipeline.Pipeline._build):
+def measured(self, unbuilt, stage, share, build=pipeline.Pipeline._build):
     tuning.give_back()
     Path("/proc/self/clear_refs").write_text("5")  # starts the peak afresh
     before = status("VmRSS")
-    build(self, stage, unbuilt, sizes)
-    estimate = self.executor.share(stage.name, stage.cost(sizes)).peak_bytes
+    built = build(self, unbuilt, stage, share)
+    print(json.dumps([stage.name, before, status("VmHWM"), share.peak_bytes, budget.PROCESS_BYTES]))
+    return built
+
     print(json.dumps([stage.name, before, status("VmHWM"), estimate, budget.PROCESS_BYTES]))
 
 def everything(source, name):

@@ -119,14 +119,14 @@ def test_nothing_temporary_outlives_the_next_command(generated, tmp_path, monkey
 
 def test_a_killed_export_leaves_nothing_after_the_next(store, tmp_path):
     arguments = "export", store.location, tmp_path / "lists.csv", "--method", "popular", "--deny", "jazz-guide"
-    assert signalled(signal.SIGKILL, "popular: lists", *arguments).returncode == -signal.SIGKILL
+    assert signalled(signal.SIGKILL, "export", *arguments).returncode == -signal.SIGKILL
     assert len(list(tmp_path.glob("*.partial"))) == 1
-    done = signalled(signal.SIGTERM, "popular: lists", *arguments)
+    done = signalled(signal.SIGTERM, "export", *arguments)
     assert done.returncode == 130 and done.stderr == "folkrec: interrupted.\n" and not list(tmp_path.iterdir())
 
 
 def test_a_draft_in_use_is_not_cleared_away(store, tmp_path):
-    with at_step("popular: lists", lambda: store.export(tmp_path / "b.csv", method="popular", quiet=True)):
+    with at_step("export", lambda: store.export(tmp_path / "b.csv", method="popular", quiet=True)):
         store.export(tmp_path / "a.csv", method="popular", deny=[], quiet=True)
     assert (tmp_path / "a.csv").read_bytes() == (tmp_path / "b.csv").read_bytes()
 

@@ -84,7 +84,7 @@ HARM = {
 
 
 @pytest.mark.parametrize("harm", HARM)
-@pytest.mark.parametrize("step", ["tensor: merge rows", "recommendations/probs: lists"])
+@pytest.mark.parametrize("step", ["tensor: count", "recommendations/probs: lists"])
 def test_only_the_task_of_a_damaged_piece_is_redone(tmp_path, small_blocks, step, harm):
     source = write(tmp_path / "in.csv", random_rows(0))
     folkrec.run(source, tmp_path / "clean", export=tmp_path / "clean.csv", quiet=True, **OPTIONS)

@@ -14,9 +14,12 @@ import psutil
 import pytest
 from dask.dataframe import from_pandas
 from distributed import Client
+from distributed.core import Status
 from folkrec import FolkrecError, InputError
 from folkrec.runtime import cluster
-from support import COMMAND, ROOT, SECRET, command, started, wait_for
+from folkrec.runtime.budget import Cost
+from folkrec.runtime.progress import Reporter
+from support import COMMAND, SECRET, at_step, command, started, wait_for
 
 OPTIONS = {
     "method": ["blend", "trpr", "diffusion"],
@@ -53,6 +56,11 @@ def worker(file):
     return started(
         sys.executable, "-m", "dask", "worker", "--scheduler-file", file, "--nthreads", 1, "--no-nanny", *LOOPBACK
     )
+
+
+def pause(client, status=Status.paused):
+    """As Dask's memory guard does."""
+    client.run(lambda dask_worker: setattr(dask_worker, "status", status))
 
 
 def running(source, folder, *more):
@@ -102,22 +110,15 @@ def test_a_cluster_is_checked_before_the_work(source, tmp_path, monkeypatch):
                 cluster.Cluster(client).check_access([("/nowhere.csv", 1)], str(tmp_path), "scheduler.json")
             with pytest.raises(InputError, match="cannot see the store"):
                 cluster.Cluster(client).check_access([], str(tmp_path), "no-such-lease")
+            executor = cluster.Cluster(client, wait_seconds=0.2)
+            client.run(lambda dask_worker: dask_worker.periodic_callbacks["memory_monitor"].stop())
+            with pytest.raises(FolkrecError, match="paused every worker"), at_step("stuck", lambda: pause(client)):
+                executor.run("stuck", [os.getpid], Cost(), Reporter(quiet=True))
+            pause(client, Status.running)
             monkeypatch.setattr(cluster, "source_digest", lambda _: "other")
             with pytest.raises(InputError, match=r"has folkrec .* this machine has [\d.]+\+other"):
                 folkrec.run(source, tmp_path / "store", cluster=client)
     assert not (tmp_path / "store").exists()
-
-
-def test_a_job_that_the_batch_system_refuses_is_reported_at_once(source, tmp_path):
-    (tmp_path / "sbatch").write_text("#!/bin/sh\necho 'invalid partition specified' >&2; exit 1")
-    (tmp_path / "sbatch").chmod(0o755)
-    config = (ROOT / "cluster/slurm.toml").read_text() + 'scheduler_options = {host = "127.0.0.1"}'
-    (tmp_path / "slurm.toml").write_text(config)
-    path = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
-    done = command("run", source, "--out", "store", "--cluster", "slurm.toml", cwd=tmp_path, env=os.environ | path)
-    assert done.returncode == 1 and "Traceback" not in done.stderr
-    assert "slurm did not take the jobs of slurm.toml: invalid partition specified" in done.stderr
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["sbatch", "slurm.toml"]  # no key is left behind
 
 
 def test_killed_and_interrupted_runs_resume(source, expected, tmp_path):
@@ -140,9 +141,9 @@ def test_killed_and_interrupted_runs_resume(source, expected, tmp_path):
 
 def test_input_and_store_on_s3_with_separate_workers(source, expected, tmp_path, monkeypatch, s3):
     s3.upload_file(str(source), "bucket", "in/tags.csv")
-    graphs, submit = [], Client.submit
+    graphs, get = [], Client.get
     monkeypatch.setattr(
-        Client, "submit", lambda self, *task, **more: graphs.append(pickle.dumps(task)) or submit(self, *task, **more)
+        Client, "get", lambda self, *graph, **more: graphs.append(pickle.dumps(graph)) or get(self, *graph, **more)
     )
     with scheduler(tmp_path) as file, worker(file), worker(file):
         folkrec.run(

@@ -9,10 +9,11 @@ import folkrec
 import numpy as np
 import pytest
 from folkrec import FolkrecError, InputError
-from folkrec.runtime import budget, stage
+from folkrec.runtime import budget
 from folkrec.store import lease
 from folkrec.store.cache import Cache
 from folkrec.store.objects import Objects
+from folkrec.store.pieces import Slot
 from folkrec.store.writer import writing
 from support import random_rows, run, wait_for, write
 
@@ -108,16 +109,16 @@ def test_a_disk_that_fills_at_any_write_leaves_a_store_that_resumes(go, tmp_path
 
 
 def test_an_interrupted_stage_repeats_no_finished_task(go, tmp_path, monkeypatch):
-    performed, perform = [], stage._perform
+    performed, save = [], Slot.save
 
-    def counting(task, argument, slot):
+    def counting(slot, result):
         if "sweep-4" in slot.key and "stop" not in performed:
             performed.append("stop")
             raise KeyboardInterrupt
         performed.append(slot.key)
-        return perform(task, argument, slot)
+        return save(slot, result)
 
-    monkeypatch.setattr(stage, "_perform", counting)
+    monkeypatch.setattr(Slot, "save", counting)
     options = {"method": "trpr", "workers": 1, "set": {"tensor.rank": 4, "tensor.sweeps": 6, "tensor.tolerance": 0}}
     with pytest.raises(KeyboardInterrupt):
         go(**options)

@@ -231,7 +231,7 @@ def test_a_forgotten_user_leaves_no_byte_and_stays_out(tmp_path, options):
     for _ in range(2):
         folkrec.publish(site, source, **QUICK, **options)
     send(site, ("secret-ann", "secret-fresh", ["secret-too"]), ("u001", "i039", []))
-    with at_step("tensor: merge rows", interrupt), pytest.raises(KeyboardInterrupt):
+    with at_step("tensor: count", interrupt), pytest.raises(KeyboardInterrupt):
         folkrec.update(site, quiet=True)
     assert b"secret-page" in everything_in(site)
 

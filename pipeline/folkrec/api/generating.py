@@ -4,7 +4,10 @@ Items and tags each belong to a topic, and have power-law popularity within it. 
 has a vocabulary of their own. A post's tags come from the item, from its topic, and from that vocabulary.
 """
 
-from collections.abc import Iterator
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -14,10 +17,11 @@ import pyarrow.compute as pc
 
 from folkrec.core.arguments import PathLike
 from folkrec.core.errors import InputError
-from folkrec.core.indexing import balanced, major_of, minor_of, offsets, pair_keys, run_starts
+from folkrec.core.indexing import balanced, offsets
 from folkrec.core.lots import lots
 from folkrec.files.outputs import Output
 from folkrec.files.tabular import format_of, write_table
+from folkrec.tensor.rows import UNTAGGED, Rows
 
 TOPICS = [
     "jazz",
@@ -66,6 +70,8 @@ _FIRST_SECOND, _SECONDS = 1_704_067_200, 2 * 365 * 86_400  # the years 2024 and 
 _NEW_ITEM_SHARE, _BURST_SHARE, _ERA_SHARE = 0.5, 0.5, 0.35
 _BURST, _ERA = 0.05, 0.2  # their usual lengths, as shares of all time
 _BLOCK_ROWS = 1 << 19
+_MOST_THREADS = 8  # which make rows as fast as one can write them
+_SITE = "https://www.example.org/bookmarks"
 SCHEMA = pa.schema(dict.fromkeys(("user", "item", "tag"), pa.string()))
 
 
@@ -114,12 +120,27 @@ def generate(
     shape = Shape(users, items, tags, assignments, skew)
     schema = SCHEMA.append(pa.field("timestamp", pa.int64())) if times else SCHEMA
 
-    def table(user: np.ndarray, item: np.ndarray, tag: np.ndarray) -> pa.Table:
+    quotas = _quotas(shape, seed)
+    bounds = offsets(quotas)
+
+    def table(block: tuple[int, int]) -> pa.Table:
+        user, item, tag = _rows(shape, seed, block, quotas[slice(*block)], bounds[list(block)] / assignments)
         named = _named(shape, user, item, tag, urls=urls)
         return named.append_column("timestamp", pa.array(_times(shape, user, item, seed))) if times else named
 
-    tables = (table(*block) for block in _blocks(shape, seed))
-    return write_table(output, schema, tables, raw=True).rows
+    blocks = pairwise(balanced(bounds, assignments // _BLOCK_ROWS + 1).tolist())
+    return write_table(output, schema, _ahead(table, blocks), raw=True).rows
+
+
+def _ahead(make: Callable[[tuple[int, int]], pa.Table], blocks: Iterable[tuple[int, int]]) -> Iterator[pa.Table]:
+    """In order, while the next few are being made."""
+    threads, coming = min(os.cpu_count() or 1, _MOST_THREADS), deque[Future[pa.Table]]()
+    with ThreadPoolExecutor(threads) as pool:
+        for block in blocks:
+            coming.append(pool.submit(make, block))
+            if len(coming) > threads:
+                yield coming.popleft().result()
+        yield from (own.result() for own in coming)
 
 
 def _ranks(uniform: np.ndarray, count: int | np.ndarray, exponent: float) -> np.ndarray:
@@ -152,34 +173,28 @@ def _quotas(shape: Shape, seed: int) -> np.ndarray:
     return quotas
 
 
-def _blocks(shape: Shape, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    quotas = _quotas(shape, seed)
-    bounds = offsets(quotas)
-    for start, stop in pairwise(balanced(bounds, shape.assignments // _BLOCK_ROWS + 1)):
-        random = np.random.default_rng([seed, start])
-        share = bounds[[start, stop]] / shape.assignments
-        user, item, tag = np.empty((3, 0), np.int64)
-        missing, attempt = quotas[start:stop], 0
-        while missing.any():  # duplicates are drawn again, ever more evenly
-            owners = np.repeat(np.arange(start, stop), missing)
-            fresh = _draw(shape, random, owners, seed, attempt)
-            if not attempt:
-                _cover(shape, random, *fresh[1:], share)
-            user, item, tag = (np.r_[old, new] for old, new in zip((user, item, tag), fresh[:3], strict=True))
-            order = np.lexsort((tag, pair_keys(user, item)))
-            user, item, tag = user[order], item[order], tag[order]
-            first = np.r_[True, (np.diff(user) != 0) | (np.diff(item) != 0) | (np.diff(tag) != 0)]
-            user, item, tag = user[first], item[first], tag[first]
-            missing, attempt = (quotas[start:stop] - np.bincount(user - start, minlength=stop - start), attempt + 1)
-        posts = pair_keys(user, item)
-        owners = random.choice(user, int(len(user) / _TAGS_PER_POST * _UNTAGGED_SHARE))
-        bare = np.setdiff1d(pair_keys(owners, _items(shape, random, owners, seed, 0)), posts[run_starts(posts)])
-        order = np.argsort(np.r_[posts, bare], kind="stable")
-        yield (
-            np.r_[user, major_of(bare)][order],
-            np.r_[item, minor_of(bare)][order],
-            np.r_[tag, np.full(len(bare), -1)][order],
+def _rows(shape: Shape, seed: int, block: tuple[int, int], quotas: np.ndarray, share: np.ndarray) -> list[np.ndarray]:
+    """The user, item and tag of a block's rows. `share` says where it starts and ends among all assignments."""
+    (start, stop), random = block, np.random.default_rng([seed, block[0]])
+    complete, short = [], Rows(*np.empty((3, 0), np.int32))  # the rows of users who have their quota, and of the rest
+    missing, attempt = quotas, 0
+    while missing.any():  # duplicates are drawn again, ever more evenly
+        *fresh, post = _draw(shape, random, np.repeat(np.arange(start, stop), missing), seed, attempt)
+        if not attempt:
+            _cover(shape, random, fresh[1], fresh[2], post, share)
+        short = Rows.joined([short, Rows(*np.array(fresh, np.int32))]).tidy()
+        missing = (quotas - np.diff(np.searchsorted(short.user, np.arange(start, stop + 1, dtype=np.int32)))) * (
+            missing > 0
         )
+        is_short = (missing > 0)[short.user - start]
+        complete.append(short.take(~is_short))
+        short, attempt = short.take(is_short), attempt + 1
+    rows = Rows.joined(complete)
+    owners = random.choice(
+        np.repeat(np.arange(start, stop), quotas), int(len(rows.user) / _TAGS_PER_POST * _UNTAGGED_SHARE)
+    )
+    bare = Rows(*np.array([owners, _items(shape, random, owners, seed, 0), np.full(len(owners), UNTAGGED)], np.int32))
+    return [column.astype(np.int64) for column in Rows.joined([rows, bare]).tidy().axes]
 
 
 def _items(shape: Shape, random: np.random.Generator, user: np.ndarray, seed: int, attempt: int) -> np.ndarray:
@@ -242,11 +257,20 @@ def _words(words: list[str], numbers: np.ndarray) -> pa.Array:
 
 def _named(shape: Shape, user: np.ndarray, item: np.ndarray, tag: np.ndarray, *, urls: bool) -> pa.Table:
     join = pc.binary_join_element_wise
-    users = join("user", pa.array(user + 1).cast(pa.string()), "-")
-    topic, title = _words(TOPICS, item % shape.topics), _words(KINDS, item // shape.topics)
-    items = (
-        join("https://www.example.org/bookmarks", topic, "articles", title, "/") if urls else join(topic, title, "-")
-    )
-    topic, aspect = (_words(TOPICS, tag % shape.topics), _words(ASPECTS, np.maximum(tag // shape.topics - 1, 0)))
-    tags = pc.if_else(tag < 0, "", pc.if_else(tag < shape.topics, topic, join(topic, aspect, " ")))
-    return pa.table([users, items, tags], schema=SCHEMA)
+
+    def user_ids(user: np.ndarray) -> pa.Array:
+        return join("user", pa.array(user + 1).cast(pa.string()), "-")
+
+    def item_ids(item: np.ndarray) -> pa.Array:
+        topic, title = _words(TOPICS, item % shape.topics), _words(KINDS, item // shape.topics)
+        return join(_SITE, topic, "articles", title, "/") if urls else join(topic, title, "-")
+
+    def tag_ids(tag: np.ndarray) -> pa.Array:
+        topic, aspect = (_words(TOPICS, tag % shape.topics), _words(ASPECTS, np.maximum(tag // shape.topics - 1, 0)))
+        return pc.if_else(tag < 0, "", pc.if_else(tag < shape.topics, topic, join(topic, aspect, " ")))
+
+    def each_once(ids_of: Callable[[np.ndarray], pa.Array], numbers: np.ndarray) -> pa.Array:
+        found = pa.array(numbers).dictionary_encode()
+        return ids_of(found.dictionary.to_numpy()).take(found.indices)
+
+    return pa.table([each_once(user_ids, user), each_once(item_ids, item), each_once(tag_ids, tag)], schema=SCHEMA)

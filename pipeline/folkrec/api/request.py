@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict, TypeVar
 
 from folkrec.core.arguments import PathLike, list_length, listed
 from folkrec.core.errors import InputError
@@ -15,9 +15,11 @@ from folkrec.files.frames import as_file
 from folkrec.files.inputs import InputFile, named_file
 from folkrec.files.marks import mark_of
 from folkrec.files.outputs import Output
+from folkrec.files.parted import PartedOutput
 from folkrec.files.temporary import temporary_folder
 from folkrec.methods import registry
 from folkrec.methods.base import Method
+from folkrec.query.exporting import export_output
 from folkrec.runtime import reuse
 from folkrec.runtime.compute import executing
 from folkrec.runtime.executor import Executor
@@ -30,6 +32,8 @@ from folkrec.tensor.changes import Changes, Kind
 from folkrec.tensor.dataset import Dataset, fingerprints
 from folkrec.tensor.ingest import TagRules
 from folkrec.tensor.options import DataOptions, TagSettings
+
+Target = TypeVar("Target", bound=Output | PartedOutput)
 
 
 class Options(TypedDict, total=False):
@@ -172,9 +176,14 @@ class Request:
 
     def output(self, target: PathLike, kind: str) -> Output:
         """A bad path is refused here, before any work is done."""
-        output = Output(target, kind, self._input_marks, self.force, self.reporter.note)
-        if output.location in self._targets and not output.is_device:
-            raise InputError(f"{target} is named for two outputs.")
+        return self._claimed(Output(target, kind, self._input_marks, self.force, self.reporter.note))
+
+    def export_output(self, target: PathLike) -> Output | PartedOutput:
+        return self._claimed(export_output(target, self._input_marks, self.force, self.reporter.note))
+
+    def _claimed(self, output: Target) -> Target:
+        if output.location in self._targets and not (isinstance(output, Output) and output.is_device):
+            raise InputError(f"{output.target} is named for two outputs.")
         self._targets.append(output.location)
         return output
 
@@ -203,6 +212,8 @@ class Request:
         location = resolve(out)
         if inside := [target for target in self._targets if f"{target}/".startswith(f"{location}/")]:
             raise InputError(f"{inside[0]} lies inside the store. Choose a place beside it.")
+        if around := [target for target in self._targets if location.startswith(f"{target}/")]:
+            raise InputError(f"The store would lie inside {around[0]}. Choose a place beside it.")
         force = self.force or self.site is not None  # nobody reads a night before it is published
         with self.executing() as executor, opened(location, executor, self.reporter, force=force) as pipeline:
             yield pipeline

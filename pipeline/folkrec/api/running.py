@@ -1,6 +1,7 @@
 """`run` and `plan`."""
 
 import time
+from collections.abc import Collection
 from contextlib import ExitStack
 from typing import Any, Unpack
 
@@ -9,19 +10,20 @@ from folkrec.core.arguments import PathLike
 from folkrec.core.errors import InputError
 from folkrec.core.sizes import Sizes
 from folkrec.files.outputs import Output
-from folkrec.files.tabular import format_of
 from folkrec.kernels.top import EVERYTHING
 from folkrec.methods import lists, newcomers
 from folkrec.methods.tagging.suggester import Suggester
-from folkrec.query.exporting import write_lists
+from folkrec.query.exporting import Export, check_name
 from folkrec.query.handles import Opened
 from folkrec.query.lists import Lists
 from folkrec.runtime import reuse
-from folkrec.runtime.budget import peak_disk_bytes
+from folkrec.runtime.budget import Cost, peak_disk_bytes
 from folkrec.runtime.pipeline import Pipeline
 from folkrec.runtime.stage import Stage, in_order
 from folkrec.tensor import transposes
-from folkrec.tensor.stored import Tensor
+from folkrec.tensor.stored import Tensor, block_count
+
+_STARTING_SECONDS = 1.0  # imports, and loading the kernels
 
 
 def run(
@@ -39,7 +41,8 @@ def run(
     inputs
         Paths, folders, globs, or pandas, Arrow or Dask tables; one or a list.
     export
-        A ``.csv``, ``.parquet`` or ``.jsonl`` file for the lists. With `raw`, CSV cells are left as they are.
+        A ``.csv``, ``.parquet`` or ``.jsonl`` file for the lists or, ending in a slash, a folder of Parquet parts.
+        With `raw`, CSV cells are left as they are.
 
     Returns
     -------
@@ -52,16 +55,16 @@ def run(
     request = Request(inputs, options)
     names = [method.name for method in request.methods]
     if export is not None:
-        format_of(export)
-    bad_rows, output = request.bad_rows(), request.optional_output(export, "export")
+        check_name(export)
+    bad_rows, output = request.bad_rows(), None if export is None else request.export_output(export)
     with request.pipeline(out) as pipeline:
         stages = build(request, pipeline, bad_rows)
         tensor = Tensor.of(pipeline.snapshot)
         if output is not None:
             view = Opened.of(pipeline.snapshot).view()
             chosen = [Lists.of(view, name, None, EVERYTHING, request.reporter) for name in names]
-            memory = request.given.get("memory")
-            write_lists(output, view, chosen, raw=raw, workers=None, memory=memory, reporter=request.reporter)
+            work, scratch = Export(output, view, chosen, raw, request.reporter), pipeline.writer.private_folder
+            work.write_alone() if work.is_small else work.write_by_tasks(pipeline.executor, f"{scratch}/export")
     return {
         "store": tensor.snapshot.location,
         "counts": tensor.sizes.counts(),
@@ -90,8 +93,8 @@ def plan(inputs: Any = None, out: PathLike | None = None, **options: Unpack[Opti
     -------
     dict
         ``counts``; ``stages``, each with ``memory_bytes``, ``disk_bytes``, ``scratch_bytes``, ``seconds`` and
-        ``tasks_at_once``; the whole run's ``memory_bytes``, ``disk_bytes`` and ``seconds``; and ``problems``,
-        the reasons for which `run` would refuse.
+        ``tasks_at_once``; the whole run's ``memory_bytes``, ``disk_bytes`` and ``seconds``; ``workers``, the number
+        beyond which each is idle more than half the time; and ``problems``, the reasons for which `run` would refuse.
     """
     request = Request(inputs, options)
     bad_rows = request.bad_rows()
@@ -111,7 +114,7 @@ def plan(inputs: Any = None, out: PathLike | None = None, **options: Unpack[Opti
                 "memory_bytes": memory,
                 "disk_bytes": int(cost.stored_bytes),
                 "scratch_bytes": int(cost.scratch_bytes),
-                "seconds": cost.core_seconds / at_once,
+                "seconds": cost.seconds_on(at_once),
                 "tasks_at_once": at_once,
             }
         try:
@@ -125,8 +128,15 @@ def plan(inputs: Any = None, out: PathLike | None = None, **options: Unpack[Opti
         "memory_bytes": max(row["memory_bytes"] for row in rows.values()),
         "disk_bytes": int(peak_disk_bytes(costs.values())),
         "seconds": sum(row["seconds"] for row in rows.values()),
+        "workers": _workers_worth_having(costs.values(), block_count(sizes)),
         "problems": problems,
     }
+
+
+def _workers_worth_having(costs: Collection[Cost], blocks: int) -> int:
+    """With so many, the time that they can share has shrunk to the time that they cannot."""
+    least = _STARTING_SECONDS + sum(cost.seconds_on(blocks) for cost in costs)
+    return max(round(sum(cost.core_seconds for cost in costs) / least), 1)
 
 
 def _ingested_sizes(tensor: Stage, pipeline: Pipeline) -> Sizes:

@@ -78,6 +78,7 @@ def plan(found: Found) -> Iterator[str]:
         "",
     )
     yield from _table(("stage", "memory", "disk", "scratch", "time", "tasks at once"), [*rows, total])
+    yield f"Workers worth asking for: {found['workers']}. With more, each is idle over half the time."
     yield from (f"run would refuse: {problem}" for problem in found["problems"])
 
 

@@ -139,7 +139,7 @@ def _job(verb: Parser) -> None:
 
 def _run(verb: Parser) -> None:
     verb.add_argument("--out", required=True, metavar="STORE", help="the Zarr store to make or continue")
-    verb.add_argument("--export", metavar="FILE", help="also write the lists as .csv, .parquet or .jsonl")
+    verb.add_argument("--export", metavar="FILE", help="also write the lists as .csv, .parquet, .jsonl or FOLDER/")
     _raw(verb)
 
 
@@ -270,7 +270,7 @@ def _suggest(verb: Parser) -> None:
 
 
 def _export(verb: Parser) -> None:
-    verb.add_argument("file", metavar="FILE", help=".csv, .parquet or .jsonl")
+    verb.add_argument("file", metavar="FILE", help=".csv, .parquet or .jsonl; FOLDER/ for Parquet in parts")
     verb.add_argument("--method", action="append", metavar="M", help="repeatable (all that the store has)")
     verb.add_argument("-n", type=int, help="items in a list (as in the run)")
     _raw(verb)

@@ -18,7 +18,7 @@ from folkrec.store.joined import Joined, joined_matrix
 from folkrec.store.pieces import Bulk, bulk_matrix
 from folkrec.store.specs import Spec, matrix_specs
 from folkrec.tensor import building
-from folkrec.tensor.counting import Draft
+from folkrec.tensor.drafts import Draft
 from folkrec.tensor.options import TagSettings
 from folkrec.tensor.stored import Block, Tensor, block_bytes
 

@@ -17,7 +17,7 @@ from folkrec.core.times import NO_TIME
 from folkrec.runtime.budget import Cost
 from folkrec.runtime.pipeline import Pipeline
 from folkrec.tensor.clock import Clock
-from folkrec.tensor.counting import Source
+from folkrec.tensor.drafts import Source
 from folkrec.tensor.log import Log
 from folkrec.tensor.options import DataOptions
 from folkrec.tensor.posts import are_liked, post_times, settled

@@ -14,7 +14,7 @@ from folkrec.files.clutter import is_clutter, is_set_aside
 from folkrec.files.inputs import InputFile, named_file
 from folkrec.files.marks import PARQUET_MAGIC, kind_of
 from folkrec.files.outputs import is_as_written
-from folkrec.store.objects import Objects, is_remote, read_each, resolve, stamp_of
+from folkrec.store.objects import Objects, each_at_once, is_remote, resolve, stamp_of
 
 # A table of each format keeps its removed rows in files beside the others. It is known by a folder, and a file in it.
 _TABLE_FORMATS = {
@@ -104,7 +104,7 @@ class Finder:
             return (file := named_file(path)), _is_output(file)
 
         found, names = [], sorted(set(paths))
-        for file, is_output in read_each(looked_at, names, remote=any(map(is_remote, names))):
+        for file, is_output in each_at_once(looked_at, names, remote=any(map(is_remote, names))):
             if is_output:
                 self.skipped.append(file.name)
             else:

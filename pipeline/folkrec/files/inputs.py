@@ -144,6 +144,9 @@ class MemoryFile(InputFile):
     def raw(self) -> Iterator[IO[bytes]]:
         yield io.BytesIO(self.content)
 
+    def check_unchanged(self) -> None:
+        pass
+
 
 def named_file(name: str) -> InputFile:
     location = resolve(name)

@@ -8,7 +8,7 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -22,6 +22,10 @@ from folkrec.files.temporary import temporary_folder
 from folkrec.store.objects import is_remote, resolve, split, stamp_of
 
 
+def _unheard(_: str) -> None:
+    pass
+
+
 @dataclass
 class Output:
     """Making one checks the target, so that a bad one is refused before any work is done."""
@@ -30,7 +34,7 @@ class Output:
     kind: str
     inputs: Collection[str] = ()  # the `mark_of` each
     force: bool = False
-    note: Callable[[str], None] = lambda _: None
+    note: Callable[[str], None] = _unheard
     replaceable: bool = True  # whether a later output of its kind may take its place
 
     def __post_init__(self) -> None:
@@ -43,22 +47,15 @@ class Output:
     @contextmanager
     def writing(self) -> Iterator[IO[bytes]]:
         """A file to write, which becomes the target if the block ends well. A device is written through."""
-        try:
+        with _explained(self.target):
             if self.is_device:
                 with Path(self.target).open("wb") as sink:
                     yield sink
                 return
-            parent = None if is_remote(self.location) else Path(self.location).parent
-            if parent:
-                parent.mkdir(parents=True, exist_ok=True)
-            with temporary_folder(parent) as folder:
+            with folder_beside(self.location) as folder:
                 with (draft := folder / "draft").open("wb") as sink:
                     yield sink
                 self._replace_by(draft)
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            raise FolkrecError(f"Cannot write {self.target}: {error.strerror or error}.") from None
 
     def write(self, content: bytes) -> None:
         with self.writing() as sink:
@@ -113,6 +110,37 @@ class Output:
             shutil.copyfileobj(source, sink)
         _move(copy, kept := f"{self.location}.{self._occupant}.bak", like=self.location)
         self.note(f"No receipt says whether {self.target} had been edited, so its content is kept as {kept}.")
+
+
+@contextmanager
+def scratch_file(location: str) -> Iterator[IO[bytes]]:
+    """To write in a place that is folkrec's own. It too appears whole."""
+    with _explained(location), folder_beside(location) as folder:
+        with (draft := folder / "draft").open("wb") as sink:
+            yield sink
+        _move(draft, location, like=location)
+
+
+@contextmanager
+def folder_beside(location: str) -> Iterator[Path]:
+    """A temporary one, from which a file reaches the location by a rename where that is possible."""
+    parent = None if is_remote(location) or _is_device(location) else Path(location).parent
+    with ExitStack() as stack:
+        with _explained(location):
+            if parent:
+                parent.mkdir(parents=True, exist_ok=True)
+            folder = stack.enter_context(temporary_folder(parent))
+        yield folder
+
+
+@contextmanager
+def _explained(target: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise FolkrecError(f"Cannot write {target}: {error.strerror or error}.") from None
 
 
 def _receipt_of(location: str) -> str:

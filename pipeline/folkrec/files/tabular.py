@@ -2,10 +2,11 @@
 
 import json
 import os
-from collections.abc import Iterable
+import shutil
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +15,16 @@ import pyarrow.compute as pc
 from folkrec.core import arrow
 from folkrec.core.arguments import PathLike
 from folkrec.core.errors import InputError
+from folkrec.files.inputs import named_file
 from folkrec.files.marks import parquet_mark
-from folkrec.files.outputs import Output
+from folkrec.files.outputs import Output, scratch_file
 
 FORMATS = (".csv", ".parquet", ".jsonl")
 _FORMULA = r"^\s*[-=+@]|^[\t\r]"
-_NEEDS_QUOTES = '[",;\t\r\n]'  # semicolons and tabs too, since many spreadsheets split at them
+_RISKY_STARTS = b"-=+@ \f"  # or one of these:
+_QUOTED_BYTES = b'",;\t\r\n'  # semicolons and tabs too, since many spreadsheets split at them
+_NEEDS_QUOTES = f"[{_QUOTED_BYTES.decode()}]"
+_COPIED_AT_ONCE = 8 << 20
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
@@ -38,25 +43,61 @@ def format_of(file: PathLike) -> str:
 
 def write_table(output: Output, schema: pa.Schema, tables: Iterable[pa.Table], *, raw: bool = False) -> Written:
     """Write the tables one after another. Unless `raw`, CSV is made safe to open in a spreadsheet."""
-    suffix, written = format_of(output.target), Written()
+    suffix = format_of(output.target)
     with output.writing() as sink:
-        if suffix == ".parquet":
-            import pyarrow.parquet as pq
+        if suffix != ".parquet":
+            sink.write(_header(suffix, schema))
+            return _write_text(sink, suffix, tables, raw)
+        import pyarrow.parquet as pq
 
-            with pq.ParquetWriter(sink, schema.with_metadata(parquet_mark(output.kind))) as writer:
-                for table in tables:
-                    writer.write_table(table)
-                    written.rows += table.num_rows
-            return written
+        with pq.ParquetWriter(sink, schema.with_metadata(parquet_mark(output.kind))) as writer:
+            return _write_arrow(writer, tables)
+
+
+def write_section(location: str, suffix: str, schema: pa.Schema, tables: Iterable[pa.Table], *, raw: bool) -> Written:
+    """Some rows of a file with this suffix, in the form from which `join_sections` makes it quickest."""
+    with scratch_file(location) as sink:
+        if suffix != ".parquet":
+            return _write_text(sink, suffix, tables, raw)
+        with pa.ipc.new_stream(sink, schema) as writer:
+            return _write_arrow(writer, tables)
+
+
+def join_sections(output: Output, schema: pa.Schema, locations: Iterable[str]) -> None:
+    def sections() -> Iterator[IO[bytes]]:
+        for location in locations:
+            with named_file(location).raw() as section:
+                yield section
+
+    if (suffix := format_of(output.target)) == ".parquet":
+        write_table(output, schema, (pa.table(batch) for own in sections() for batch in pa.ipc.open_stream(own)))
+        return
+    with output.writing() as sink:
+        sink.write(_header(suffix, schema))
+        for section in sections():
+            shutil.copyfileobj(section, sink, _COPIED_AT_ONCE)
+
+
+def _header(suffix: str, schema: pa.Schema) -> bytes:
+    return f"{','.join(schema.names)}\n".encode() if suffix == ".csv" else b""
+
+
+def _write_arrow(writer: Any, tables: Iterable[pa.Table]) -> Written:
+    written = Written()
+    for table in tables:
+        writer.write_table(table)
+        written.rows += table.num_rows
+    return written
+
+
+def _write_text(sink: IO[bytes], suffix: str, tables: Iterable[pa.Table], raw: bool) -> Written:
+    written = Written()
+    for batch in (batch for table in tables for batch in table.to_batches(1 << 16)):
+        written.rows += batch.num_rows
         if suffix == ".csv":
-            sink.write(",".join(schema.names).encode() + b"\n")
-        for table in tables:
-            written.rows += table.num_rows
-            for batch in table.to_batches(1 << 16):
-                if suffix == ".csv":
-                    _write_lines(sink, [_csv_cells(column, raw, written) for column in batch.columns], ",", "\n")
-                else:
-                    _write_lines(sink, _json_members(batch), "", "}\n")
+            _write_lines(sink, [_csv_cells(column, raw, written) for column in batch.columns], ",", "\n")
+        else:
+            _write_lines(sink, _json_members(batch), "", "}\n")
     return written
 
 
@@ -65,7 +106,7 @@ def _csv_cells(column: pa.Array, raw: bool, written: Written) -> pa.Array:
     text = column.cast(pa.string())
     if not pa.types.is_string(column.type):
         return text
-    if not pc.match_substring_regex(text, f"{_FORMULA}|{_NEEDS_QUOTES}").true_count:
+    if _is_plain(text) or not pc.match_substring_regex(text, f"{_FORMULA}|{_NEEDS_QUOTES}").true_count:
         return text
     if not raw and (risky := pc.match_substring_regex(text, _FORMULA)).true_count:
         risky = pc.and_not(risky, pc.match_substring_regex(text, _NUMBER))
@@ -75,6 +116,15 @@ def _csv_cells(column: pa.Array, raw: bool, written: Written) -> pa.Array:
     if (special := pc.match_substring_regex(text, _NEEDS_QUOTES)).true_count:
         text = pc.if_else(special, _joined('"', pc.replace_substring(text, '"', '""'), '"'), text)
     return text
+
+
+def _is_plain(text: pa.Array) -> bool:
+    """True only if no cell needs quotes or could be a formula. It is far quicker than a search of each."""
+    _, bounds, content = text.buffers()
+    bounds = np.frombuffer(bounds, np.int32, len(text) + 1, 4 * text.offset)
+    characters = np.frombuffer(content or b"", np.uint8)[: bounds[-1]]
+    firsts, own = characters[bounds[:-1][bounds[:-1] < bounds[1:]]].tobytes(), characters[bounds[0] :].tobytes()
+    return not any(mark in own for mark in _QUOTED_BYTES) and not any(mark in firsts for mark in _RISKY_STARTS)
 
 
 def _json_members(batch: pa.RecordBatch) -> list[pa.Array | str]:

@@ -116,7 +116,7 @@ class FolkRank(Method[FolkRankSettings, FolkRankScorer]):
             *(partial(_edges_of_users, tensor, block) for block in tensor.blocks()),
             *(partial(_edges_of_items, tensor, tile) for tile in tensor.transposes.item_tags.tiles()),
         ]
-        graph = regrouped_matrix(job, "edges", operator.call, sources, _nodes(tensor.sizes))
+        graph = job.wait(regrouped_matrix(job, "edges", operator.call, each=sources, n_rows=_nodes(tensor.sizes)))
         degree, baseline = job.one("baseline", partial(_baseline, self.options.damping), graph)
         job.publish({"folkrank/graph": graph, "folkrank/degree": degree, "folkrank/baseline": baseline})
         return {}

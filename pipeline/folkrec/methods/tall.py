@@ -1,12 +1,11 @@
 """Tall matrices, such as factors, kept as stripes of rows, and the steps of subspace iteration on them.
 
 A block of data reads only the rows that it touches and returns sums for only those. The sums are reduced
-stripe by stripe in a fixed order. The client sees nothing but rank × rank Gram matrices.
+stripe by stripe in a fixed order. Nothing else travels but rank × rank Gram matrices, and no step waits for the client.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,12 +16,15 @@ from folkrec.core.indexing import spans
 from folkrec.core.lots import random_rows
 from folkrec.kernels.products import compacted, gram_times_dense
 from folkrec.kernels.tucker import add_rows
+from folkrec.runtime.graph import Later, Step, later, together
 from folkrec.runtime.stage import Job
 from folkrec.store.chunked import Chunked, Matrix
 from folkrec.store.joined import Joined
 from folkrec.store.pieces import Bulk, bulk_matrix
 
+Keys = Chunked | Later[Chunked]
 _STRIPE_BYTES = 4 << 20
+_LEAST_STRIPE_BYTES, _MOST_SMALL_STRIPES = 1 << 20, 8  # a small matrix is cut finer, to keep more cores busy
 _SHIFT = 1e-4  # of the old basis, added to a step so that it keeps full rank where the data has less
 
 
@@ -34,19 +36,24 @@ class Stripe(NamedTuple):
 
 @dataclass(frozen=True)
 class Tall:
-    stripes: list[Stripe]
+    stripes: Later[list[Stripe]]
+    count: int  # of those
+
+    @classmethod
+    def of(cls, step: Step[Stripe]) -> "Tall":
+        return cls(step, step.size)
 
     @property
-    def rows(self) -> Joined:
-        return Joined(stripe.rows for stripe in self.stripes)
+    def rows(self) -> Later[Joined]:
+        return later(Joined, self.stripes.each("rows"))
 
     @property
-    def gram(self) -> np.ndarray:
-        return total(stripe.gram for stripe in self.stripes)
+    def gram(self) -> Later[np.ndarray]:
+        return later(total, self.stripes.each("gram"))
 
     @property
-    def cross(self) -> np.ndarray:
-        return total(stripe.cross for stripe in self.stripes)
+    def cross(self) -> Later[np.ndarray]:
+        return later(total, self.stripes.each("cross"))
 
 
 class PartialSums(NamedTuple):
@@ -93,35 +100,36 @@ def inverse_root(square: np.ndarray, cutoff: float = 1e-13) -> np.ndarray:
     return (vectors[:, kept] / np.sqrt(values[kept])) @ vectors[:, kept].T
 
 
-def random_tall(job: Job, step: str, keys: Chunked, width: int, seed: Sequence[int]) -> Tall:
+def stripe_spans(length: int, width: int) -> list[tuple[int, int]]:
+    size = 4 * width * length
+    count = max(-(-size // _STRIPE_BYTES), min(size // _LEAST_STRIPE_BYTES, _MOST_SMALL_STRIPES))
+    return spans(length, -(-length // count))
+
+
+def random_tall(job: Job, step: str, keys: Keys, shape: tuple[int, int], seed: Sequence[int]) -> Tall:
     """A random row for each of the `core.lots` keys, with their Gram matrix."""
-    length = max(_STRIPE_BYTES // (4 * width), 1)
-    return Tall(job.map(step, partial(_random_stripe, keys, width, seed), spans(len(keys), length)))
+    _, width = shape
+    return Tall.of(job.start(step, _random_stripe, keys, width, seed, each=stripe_spans(*shape)))
 
 
-def random_basis(job: Job, step: str, keys: Chunked, width: int, seed: Sequence[int]) -> Tall:
-    start = random_tall(job, step, keys, width, seed)
-    return combined(job, f"{step} basis", [(start, inverse_root(start.gram))])
+def random_basis(job: Job, step: str, keys: Keys, shape: tuple[int, int], seed: Sequence[int]) -> Tall:
+    start = random_tall(job, step, keys, shape, seed)
+    return combined(job, f"{step} basis", [start], later(inverse_root, start.gram))
 
 
-def summed(job: Job, step: str, partials: Sequence[PartialSums], old: Tall) -> Tall:
+def summed(job: Job, step: str, partials: Later[list[PartialSums]], old: Tall) -> Tall:
     """The total of the blocks' sums, with its Gram matrix and its cross product with `old`."""
-    tasks = []
-    for k, (stripe, first_row) in enumerate(zip(old.stripes, old.rows.borders.tolist(), strict=False)):
-        parts = [(own.touched, own.sums, int(own.cuts[k]), int(own.cuts[k + 1])) for own in partials]
-        tasks.append((stripe.rows, first_row, parts))
-    found = Tall(job.map(step, _summed_stripe, tasks))
-    job.discard(partials)
-    return found
+    found = job.start(step, _summed_stripe, partials, old.rows, each=range(old.count))
+    job.discard(partials, after=found)
+    return Tall.of(found)
 
 
-def combined(job: Job, step: str, terms: Sequence[tuple[Tall, np.ndarray]]) -> Tall:
-    """The sum of ``tall @ matrix`` over the terms, whose talls are used up."""
-    talls, matrices = zip(*terms, strict=True)
-    stripes = zip(*([stripe.rows for stripe in tall.stripes] for tall in talls), strict=True)
-    result = Tall(job.map(step, partial(_combined_stripe, matrices), stripes))
-    job.discard([tall.stripes for tall in talls])
-    return result
+def combined(job: Job, step: str, talls: Sequence[Tall], weights: Later[np.ndarray] | np.ndarray) -> Tall:
+    """The talls side by side, times the weights. They are used up."""
+    rows = together(*(tall.rows for tall in talls))
+    found = job.start(step, _combined_stripe, rows, weights, each=range(talls[0].count))
+    job.discard(together(*(tall.stripes for tall in talls)), after=found)
+    return Tall.of(found)
 
 
 def step_weights(square: np.ndarray, cross: np.ndarray, momentum: float) -> np.ndarray:
@@ -139,35 +147,50 @@ def step_weights(square: np.ndarray, cross: np.ndarray, momentum: float) -> np.n
     return weights
 
 
-def stepped(job: Job, step: str, partials: Sequence[PartialSums], old: Tall, momentum: float = 0) -> Tall:
+def stepped(job: Job, step: str, partials: Later[list[PartialSums]], old: Tall, momentum: float = 0) -> Tall:
     """The next orthonormal basis, from the blocks' sums."""
     result = summed(job, f"{step} sums", partials, old)
-    of_result, of_old = np.split(step_weights(result.gram, result.cross, momentum), 2)
-    return combined(job, f"{step} basis", [(result, of_result), (old, of_old)])
+    return combined(job, f"{step} basis", [result, old], later(step_weights, result.gram, result.cross, momentum))
+
+
+class Passes(NamedTuple):
+    """When an iteration ends."""
+
+    most: int
+    tolerance: float | None = None  # of a pass's relative gain in Σσ². Only the client can tell that it is reached.
 
 
 def leading_vectors(
-    job: Job, step: str, blocks: Sequence[Fibres], basis: Tall, rank: int, done: Callable[[int, float], bool]
-) -> tuple[Tall, np.ndarray]:
+    job: Job, step: str, blocks: Later[list[Fibres]], n_blocks: int, basis: Tall, rank: int, passes: Passes
+) -> tuple[Tall, Later[np.ndarray]]:
     """The `rank` leading right singular vectors of the matrix whose rows are in `blocks`, and their σ².
 
-    Subspace iteration from `basis`, which should be somewhat wider than `rank`. It ends when `done` says so,
-    given the number of passes and the last one's relative gain in Σσ².
+    Subspace iteration from `basis`, which should be somewhat wider than `rank`.
     """
-    captured, passes = 0.0, 0
-    while True:
-        passes += 1
-        name = f"{step} pass {passes}"
-        result = summed(job, f"{name} sums", job.map(name, partial(_gram_product, basis.rows), blocks), basis)
-        weights = step_weights(result.gram, result.cross, 0)
-        values, vectors = np.linalg.eigh(result.gram)
-        values = np.sqrt(np.maximum(values[::-1][:rank], 0))
-        last = done(passes, 1 - captured / max(values.sum(), 1e-30))
-        weights = weights @ vectors[:, ::-1][:, :rank] if last else weights
-        basis = combined(job, f"{name} basis", list(zip((result, basis), np.split(weights, 2), strict=True)))
-        if last:
-            return basis, values
-        captured = values.sum()
+    captured = 0.0
+    for number in range(1, passes.most + 1):
+        name = f"{step} pass {number}"
+        result = summed(
+            job, f"{name} sums", job.start(name, _gram_product, basis.rows, each=blocks, about=n_blocks), basis
+        )
+        values, weights = later(_leading_values, result.gram, rank), later(step_weights, result.gram, result.cross, 0)
+        if number == passes.most:
+            break
+        if passes.tolerance is not None:
+            before, captured = captured, job.wait(values).sum()
+            if 1 - before / max(captured, 1e-30) <= passes.tolerance:
+                break
+        basis = combined(job, f"{name} basis", [result, basis], weights)
+    return combined(job, f"{step} vectors", [result, basis], later(_turned, weights, result.gram, rank)), values
+
+
+def _leading_values(square: np.ndarray, rank: int) -> np.ndarray:
+    return np.sqrt(np.maximum(np.linalg.eigvalsh(square)[::-1][:rank], 0))
+
+
+def _turned(weights: np.ndarray, square: np.ndarray, rank: int) -> np.ndarray:
+    """Onto the leading eigenvectors."""
+    return weights @ np.linalg.eigh(square).eigenvectors[:, ::-1][:, :rank]
 
 
 def _random_stripe(keys: Chunked, width: int, seed: Sequence[int], span: tuple[int, int]) -> Stripe:
@@ -175,19 +198,20 @@ def _random_stripe(keys: Chunked, width: int, seed: Sequence[int], span: tuple[i
     return Stripe(Bulk(rows), gram(rows))
 
 
-def _summed_stripe(task: tuple[Bulk, int, list[tuple[Bulk, Bulk, int, int]]]) -> Stripe:
-    old, first_row, parts = task
-    rows = np.zeros(old.shape, np.float32)
-    for touched, sums, start, stop in parts:
+def _summed_stripe(partials: Sequence[PartialSums], old: Joined, number: int) -> Stripe:
+    stripe, first_row = old.parts[number], np.int32(old.borders[number])
+    rows = np.zeros(stripe.shape, np.float32)
+    for touched, sums, cuts in partials:
+        start, stop = cuts[number : number + 2].tolist()
         if stop > start:
-            add_rows(rows, touched.read(start, stop) - np.int32(first_row), sums.read(start, stop))
+            add_rows(rows, touched.read(start, stop) - first_row, sums.read(start, stop))
     wide = rows.astype(float)
-    return Stripe(Bulk(rows), wide.T @ wide, wide.T @ old.read().astype(float))
+    return Stripe(Bulk(rows), wide.T @ wide, wide.T @ stripe.read().astype(float))
 
 
-def _combined_stripe(matrices: Sequence[np.ndarray], stripes: Sequence[Bulk]) -> Stripe:
-    rows = sum(stripe.read().astype(float) @ matrix for stripe, matrix in zip(stripes, matrices, strict=True))
-    return Stripe(Bulk(np.asarray(rows, np.float32)))
+def _combined_stripe(talls: Sequence[Joined], weights: np.ndarray, number: int) -> Stripe:
+    side_by_side = np.hstack([tall.parts[number].read() for tall in talls], dtype=float)
+    return Stripe(Bulk((side_by_side @ weights).astype(np.float32)))
 
 
 def _gram_product(basis: Joined, block: Fibres) -> PartialSums:

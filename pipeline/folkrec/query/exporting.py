@@ -1,8 +1,9 @@
-"""`export`: every user's list, streamed to one file."""
+"""`export`: every user's list, in one file or in a folder of parts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -10,13 +11,13 @@ import pyarrow as pa
 from folkrec.core import arrow
 from folkrec.core.arguments import PathLike, listed
 from folkrec.core.indexing import spans
-from folkrec.core.ranking import Ranking
 from folkrec.core.text import counted
 from folkrec.files.finding import Finder
 from folkrec.files.frames import is_path
 from folkrec.files.marks import mark_of
-from folkrec.files.outputs import Output
-from folkrec.files.tabular import format_of, write_table
+from folkrec.files.outputs import Output, folder_beside
+from folkrec.files.parted import PartedOutput, is_folder_name
+from folkrec.files.tabular import Written, format_of, join_sections, write_section, write_table
 from folkrec.query.filters import Filters, allowed_items
 from folkrec.query.handles import Source, unshared_view
 from folkrec.query.lists import Lists, started_methods
@@ -29,6 +30,9 @@ from folkrec.store.snapshot import Snapshot
 from folkrec.tensor.ids import BATCH_BYTES
 from folkrec.tensor.labels import text_column
 
+if TYPE_CHECKING:
+    from folkrec.runtime.executor import Executor
+
 _COLUMNS = {
     "user": pa.string(),
     "rank": pa.int32(),
@@ -37,8 +41,9 @@ _COLUMNS = {
     "source": pa.string(),
     "method": pa.string(),
 }
-_ROWS_AT_ONCE = 1 << 18
-_BLOCKS_PER_CORE = 4  # of lists that are computed before any is written
+_SECTION_ROWS = 1 << 16  # that one task writes
+_ROWS_WORTH_TASKS = 1 << 18  # fewer are written sooner than Dask is loaded
+_SECTIONS_IN_PART = 4
 _WRITING = Cost(task={"a batch as strings, columns and lines": 6 * BATCH_BYTES}, reusable={"ids": QUERY_BYTES})
 
 
@@ -57,10 +62,11 @@ def export(
 ) -> dict[str, Any]:
     """Write the lists of every method in the store, or of those named, as ``.csv``, ``.parquet`` or ``.jsonl``.
 
-    With filters, or a longer `n` than is stored, the lists are computed afresh on this machine.
+    A `file` that ends in a slash is a folder of Parquet parts. With filters, or a longer `n` than is stored, the
+    lists are computed afresh on this machine.
     Returns ``rows``, ``escaped_cells`` and ``notes``.
     """
-    format_of(file)
+    check_name(file)
     view, reporter = unshared_view(store), Reporter(quiet=quiet)
     tensor = view.tensor
     try:
@@ -68,42 +74,102 @@ def export(
         inputs = tensor.snapshot.input_marks()
         lists_of_items = [*listed(filters.get("allow_file")), *listed(filters.get("deny_file"))]
         inputs += [mark_of(file) for path in filter(is_path, lists_of_items) for file in Finder().files(path)]
-        output = Output(file, "export", inputs, force, reporter.note)
+        output = export_output(file, inputs, force, reporter.note)
         names = dict.fromkeys(listed(method) or _default_methods(tensor.snapshot) or [None])
         chosen = [Lists.of(view, name, n, allowed, reporter) for name in names]
-        return write_lists(output, view, chosen, raw=raw, workers=workers, memory=memory, reporter=reporter)
+        work = Export(output, view, chosen, raw, reporter)
+        if work.is_small:
+            tensor.snapshot.cache.resize(
+                budget.share("export", _WRITING, budget.budget_of(memory), threads=1).cache_bytes
+            )
+            return work.write_alone()
+        from folkrec.runtime.compute import executing
+
+        with executing(None, workers, memory) as executor, folder_beside(output.location) as scratch:
+            return work.write_by_tasks(executor, str(scratch))
     finally:
         tensor.snapshot.cache.clear()
 
 
-def write_lists(
-    output: Output,
-    view: View,
-    chosen: Sequence[Lists],
-    *,
-    raw: bool,
-    workers: int | None,
-    memory: str | int | None,
-    reporter: Reporter,
-) -> dict[str, Any]:
-    has_names = chosen[0].tensor.snapshot.holds("names/item")
-    schema = pa.schema(_COLUMNS | ({"item_name": pa.string()} if has_names else {}))
-    tables = (
-        table
-        for lists in chosen
-        for users, ranking in (
-            _stored(view, lists, memory) if lists.is_stored else _computed(view, lists, workers, memory, reporter)
-        )
-        for table in _tables(lists, users, ranking, schema)
-    )
-    written = write_table(output, schema, tables, raw=raw)
-    reporter.say(f"Wrote {counted(written.rows, 'row')} to {output.target}")
-    if written.escaped_cells:
-        reporter.note(
-            f"{counted(written.escaped_cells, 'cell')} got a leading apostrophe, lest a spreadsheet run them as "
-            "formulas. --raw, Parquet and JSON Lines keep ids exactly."
-        )
-    return {"rows": written.rows, "escaped_cells": written.escaped_cells, "notes": reporter.notes}
+def check_name(target: PathLike) -> None:
+    if not is_folder_name(target):
+        format_of(target)
+
+
+def export_output(
+    target: PathLike, inputs: Collection[str], force: bool, note: Callable[[str], None]
+) -> Output | PartedOutput:
+    if is_folder_name(target):
+        return PartedOutput(target, "export", inputs, force)
+    return Output(target, "export", inputs, force, note)
+
+
+class _Section(NamedTuple):
+    """One method's lists for a range of users."""
+
+    view: View
+    lists: Lists
+    users: tuple[int, int]
+
+
+@dataclass
+class Export:
+    output: Output | PartedOutput
+    view: View
+    chosen: Sequence[Lists]
+    raw: bool
+    reporter: Reporter
+
+    @property
+    def is_small(self) -> bool:
+        rows = sum(lists.tensor.sizes.users * lists.n for lists in self.chosen)
+        is_file = isinstance(self.output, Output)
+        return is_file and rows < _ROWS_WORTH_TASKS and all(lists.is_stored for lists in self.chosen)
+
+    def write_alone(self) -> dict[str, Any]:
+        assert isinstance(self.output, Output)
+        return self._told([_write_part(self.output, self._schema(), self._sections(), self.raw)])
+
+    def write_by_tasks(self, executor: "Executor", scratch: str) -> dict[str, Any]:
+        """The client only joins what they have left in `scratch`, which they must be able to reach."""
+        schema, sections, cost = self._schema(), self._sections(), self._cost()
+        self.view.snapshot.cache.resize(executor.share("export", cost).cache_bytes)
+        run = partial(executor.run, "export", cost=cost, reporter=self.reporter)
+        if isinstance(self.output, PartedOutput):
+            groups = [sections[start:stop] for start, stop in spans(len(sections), _SECTIONS_IN_PART)]
+            with self.output.writing(len(groups)) as parts:
+                tasks = [partial(_write_part, part, schema, own, True) for part, own in zip(parts, groups, strict=True)]
+                written = run(tasks)
+        else:
+            locations = [f"{scratch}/{number}" for number in range(len(sections))]
+            write = partial(_write_section, format_of(self.output.target), schema, self.raw)
+            written = run([partial(write, *own) for own in zip(locations, sections, strict=True)])
+            join_sections(self.output, schema, locations)
+        return self._told(written)
+
+    def _schema(self) -> pa.Schema:
+        return pa.schema(_COLUMNS | ({"item_name": pa.string()} if self.view.snapshot.holds("names/item") else {}))
+
+    def _sections(self) -> list[_Section]:
+        return [_Section(self.view, lists, users) for lists in self.chosen for users in _user_ranges(lists)]
+
+    def _cost(self) -> Cost:
+        total = _WRITING
+        for lists in (own for own in self.chosen if not own.is_stored):
+            from folkrec.methods.lists import cost
+
+            total = total.beside(cost(lists.method, lists.n, lists.tensor.sizes) + Cost(task=_WRITING.task))
+        return total
+
+    def _told(self, written: Sequence[Written]) -> dict[str, Any]:
+        rows, escaped = sum(own.rows for own in written), sum(own.escaped_cells for own in written)
+        self.reporter.say(f"Wrote {counted(rows, 'row')} to {self.output.target}")
+        if escaped:
+            self.reporter.note(
+                f"{counted(escaped, 'cell')} got a leading apostrophe, lest a spreadsheet run them as "
+                "formulas. --raw, Parquet and JSON Lines keep ids exactly."
+            )
+        return {"rows": rows, "escaped_cells": escaped, "notes": self.reporter.notes}
 
 
 def _default_methods(snapshot: Snapshot) -> list[str]:
@@ -112,37 +178,27 @@ def _default_methods(snapshot: Snapshot) -> list[str]:
     return [name for name in started if name in snapshot.manifest.request.get("n", ())] or started
 
 
-def _stored(view: View, lists: Lists, memory: str | int | None) -> Iterator[tuple[np.ndarray, Ranking]]:
-    share = budget.share("export", _WRITING, budget.budget_of(memory), threads=1)
-    lists.tensor.snapshot.cache.resize(share.cache_bytes)
-    for span in spans(lists.tensor.sizes.users, max(_ROWS_AT_ONCE // lists.n, 1)):
-        yield _of_users(view, lists, np.arange(*span))
+def _user_ranges(lists: Lists) -> list[tuple[int, int]]:
+    if lists.is_stored:
+        return spans(lists.tensor.sizes.users, max(_SECTION_ROWS // lists.n, 1))
+    from folkrec.methods.lists import blocks
+
+    return blocks(lists.tensor, lists.n)
 
 
-def _of_users(view: View, lists: Lists, indices: np.ndarray) -> tuple[np.ndarray, Ranking]:
-    users = view.stored_users(indices, with_ids=False)
-    return users.indices, lists.for_each(users)
+def _write_part(output: Output, schema: pa.Schema, sections: Sequence[_Section], raw: bool) -> Written:
+    return write_table(output, schema, (table for own in sections for table in _tables(own, schema)), raw=raw)
 
 
-def _computed(
-    view: View, lists: Lists, workers: int | None, memory: str | int | None, reporter: Reporter
-) -> Iterator[tuple[np.ndarray, Ranking]]:
-    """A few blocks at a time, so that the lists are never all in memory."""
-    from folkrec.methods.lists import blocks, cost
-    from folkrec.runtime.compute import executing
-
-    groups = [np.arange(*block) for block in blocks(lists.tensor, lists.n)]
-    with executing(None, workers, memory) as executor, reporter.track(f"{lists.name}: lists", len(groups)) as advance:
-        share = executor.share("export", cost(lists.method, lists.n, lists.tensor.sizes) + _WRITING)
-        lists.tensor.snapshot.cache.resize(share.cache_bytes)
-        for start, stop in spans(len(groups), _BLOCKS_PER_CORE * executor.cores):
-            tasks = [partial(_of_users, view, lists, users) for users in groups[start:stop]]
-            yield from executor.run(tasks, share, advance)
+def _write_section(suffix: str, schema: pa.Schema, raw: bool, location: str, section: _Section) -> Written:
+    return write_section(location, suffix, schema, _tables(section, schema), raw=raw)
 
 
-def _tables(lists: Lists, users: np.ndarray, ranking: Ranking, schema: pa.Schema) -> Iterator[pa.Table]:
+def _tables(section: _Section, schema: pa.Schema) -> Iterator[pa.Table]:
+    with_lists, lists = section.view.stored_users(np.arange(*section.users), with_ids=False), section.lists
+    ranking = lists.for_each(with_lists)
     owners, ranks = np.nonzero(ranking.indices >= 0)
-    users, items, scores = users[owners], ranking.indices[owners, ranks], ranking.scores[owners, ranks]
+    users, items, scores = with_lists.indices[owners], ranking.indices[owners, ranks], ranking.scores[owners, ranks]
     for rows in lists.tensor.text_batches(user=users, item=items):
         scored = ~np.isnan(scores[rows])
         columns = [

@@ -30,9 +30,7 @@ def audit(snapshot: Snapshot, stages: Iterable[str], executor: Executor, reporte
         chunk_bytes = math.prod(array.chunks) * array.dtype.itemsize
         step = max(_TASK_BYTES // max(chunk_bytes, CHUNK_BYTES), 1)
         parts += [(array, range(*span)) for span in spans(array.n_chunks, step)]
-    results = executor.run_tracked(
-        "verify", [partial(array.audit, numbers) for array, numbers in parts], _COST, reporter
-    )
+    results = executor.run("verify", [partial(array.audit, numbers) for array, numbers in parts], _COST, reporter)
 
     found = Audit({path: [] for path in owners}, {})
     for (array, _), digests in zip(parts, results, strict=True):

@@ -27,7 +27,8 @@ class Cost:
     reusable: Terms = field(default_factory=dict)  # what is worth caching beyond that, if there is room
     stored: Terms = field(default_factory=dict)
     scratch: Terms = field(default_factory=dict)
-    seconds: Terms = field(default_factory=dict)
+    seconds: Terms = field(default_factory=dict)  # that its blocks share
+    serial: Terms = field(default_factory=dict)  # and those in single tasks, which no further core shortens
     disk_remedy: str = "raise `--min-posts`"
 
     def __add__(self, other: "Cost") -> "Cost":
@@ -39,6 +40,10 @@ class Cost:
         }
         return replace(self, **kinds)
 
+    def beside(self, other: "Cost") -> "Cost":
+        """Two stages whose tasks take turns on the same cores."""
+        return replace(self + other, task=max(self, other, key=lambda own: own.task_bytes).task)
+
     @property
     def task_bytes(self) -> float:
         return sum(self.task.values())
@@ -46,6 +51,10 @@ class Cost:
     @property
     def resident_bytes(self) -> float:
         return sum(self.resident.values())
+
+    @property
+    def cacheable_bytes(self) -> float:
+        return sum(self.reusable.values()) + self.resident_bytes
 
     @property
     def stored_bytes(self) -> float:
@@ -57,7 +66,10 @@ class Cost:
 
     @property
     def core_seconds(self) -> float:
-        return sum(self.seconds.values())
+        return sum(self.seconds.values()) + sum(self.serial.values())
+
+    def seconds_on(self, cores: float) -> float:
+        return sum(self.seconds.values()) / cores + sum(self.serial.values())
 
     @property
     def least_bytes(self) -> float:
@@ -93,12 +105,12 @@ def share(
             f"{format_bytes(budget_bytes)}. {remedy}, or shrink the job with `--min-posts` or a lower rank."
         )
     used = fixed + tasks * cost.task_bytes
-    spare = min(sum(cost.reusable.values()) + cost.resident_bytes, _CACHE_SHARE * (budget_bytes - used) / processes)
+    spare = min(cost.cacheable_bytes, _CACHE_SHARE * (budget_bytes - used) / processes)
     return Share(tasks, int(_LEAST_CACHE_BYTES + spare), int(used + processes * spare))
 
 
 def peak_disk_bytes(costs: Iterable[Cost]) -> float:
-    """Stages run in turn, and each one's scratch goes when it is complete."""
+    """Where the disk is short, stages run in turn. Each one's scratch goes when it is complete."""
     stored = peak = 0.0
     for cost in costs:
         stored += cost.stored_bytes

@@ -1,6 +1,6 @@
 """Brings a store up to date with a set of stages: reuses, refuses, rebuilds or resumes each."""
 
-import time
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 from folkrec.core.errors import DamagedStoreError, InputError
 from folkrec.core.sizes import Sizes
 from folkrec.core.text import format_bytes, format_seconds
-from folkrec.runtime import reuse, tuning
+from folkrec.runtime import reuse
 from folkrec.runtime.audit import audit
-from folkrec.runtime.budget import Cost, peak_disk_bytes
+from folkrec.runtime.budget import Cost, Share, peak_disk_bytes
 from folkrec.runtime.executor import Executor
+from folkrec.runtime.overlap import Overlap, Timing
 from folkrec.runtime.progress import Reporter
 from folkrec.runtime.stage import Job, Stage, in_order
 from folkrec.store import commits
@@ -34,6 +35,7 @@ class Pipeline:
     force: bool = False  # whether the user allows finished results to be replaced
     _sound: set[str] = field(default_factory=set)  # fingerprints of what this run has built or verified
     _told: set[str] = field(default_factory=set)
+    _recording: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def snapshot(self) -> Snapshot:
@@ -53,12 +55,17 @@ class Pipeline:
         source = stages[0]
         if unbuilt and source not in unbuilt:
             self._admit(unbuilt, self._sizes(source))
-        timings = {}
         for stage in stages:
-            if stage in unbuilt:
-                self._build(stage, unbuilt, Sizes() if stage is source else self._sizes(source))
-            timings[stage.name] = self._report(stage, reused=stage not in unbuilt)
-        return timings
+            if stage not in unbuilt:
+                self._report(stage, reused=True)
+        if source in unbuilt:
+            self.check_disk({source.name: (cost := source.cost(Sizes()))})
+            self._build_all({source: cost}, unbuilt)
+        self._build_all({stage: stage.cost(self._sizes(source)) for stage in unbuilt if stage is not source}, unbuilt)
+        for note in (note for stage in stages for note in self.snapshot.record(stage.name).facts.get("notes", ())):
+            self.reporter.keep_last(note)
+        seconds = {stage: self.snapshot.record(stage.name).seconds for stage in unbuilt}
+        return {stage.name: {"seconds": seconds.get(stage, 0.0), "reused": stage not in unbuilt} for stage in stages}
 
     def refuse_changes(self, stages: Sequence[Stage], *, varying: bool = False) -> None:
         """Unless the user has allowed it, refuse stages that would cost a finished result."""
@@ -77,7 +84,7 @@ class Pipeline:
 
     def run(self, label: str, tasks: Sequence[Callable[[], T]], cost: Cost) -> list[T]:
         """Run tasks that belong to no stage and leave no pieces."""
-        return self.executor.run_tracked(label, tasks, cost, self.reporter)
+        return self.executor.run(label, tasks, cost, self.reporter)
 
     def remember(self, request: Mapping[str, Any]) -> None:
         if request != self.snapshot.manifest.request:
@@ -153,16 +160,22 @@ class Pipeline:
         self.clear_scratch(unbuilt.values())
 
     def _claim(self, name: str, paths: Iterable[str]) -> None:
-        record = self.snapshot.stages[name]
-        self.writer.commit({**self.snapshot.stages, name: replace(record, claims=[*record.claims, *paths])})
+        self._amend(name, claims=[*self.snapshot.stages[name].claims, *paths])
 
-    def _build(self, stage: Stage, unbuilt: Mapping[Stage, str], sizes: Sizes) -> None:
-        started, compiled = time.perf_counter(), self.reporter.compile_seconds
-        cost = stage.cost(sizes)
-        if not stage.needs:
-            self.check_disk({stage.name: cost})
-        share = self.executor.share(stage.name, cost)
-        self.snapshot.cache.resize(share.cache_bytes)
+    def _amend(self, name: str, **changes: Any) -> None:
+        with self._recording:
+            self.writer.commit({**self.snapshot.stages, name: replace(self.snapshot.stages[name], **changes)})
+
+    def _build_all(self, costs: Mapping[Stage, Cost], unbuilt: Mapping[Stage, str]) -> None:
+        def tidy(stage: Stage) -> None:
+            self.writer.fence.delete_folder(f"{SCRATCH}/{unbuilt[stage]}")
+
+        if costs:
+            context = self.executor, self.reporter, self.snapshot.cache, self.writer.objects.free_bytes
+            Overlap(*context, partial(self._build, unbuilt), self._commit, tidy).run(costs)
+
+    def _build(self, unbuilt: Mapping[Stage, str], stage: Stage, share: Share) -> dict[str, Any]:
+        """Returns what its record gains."""
         context = self.writer.fence, f"{SCRATCH}/{unbuilt[stage]}", self.executor, self.reporter, share
         callbacks = partial(self._admit, unbuilt), partial(self._claim, stage.name)
         new_job = partial(Job, stage, self.snapshot, *context, *callbacks)
@@ -172,29 +185,20 @@ class Pipeline:
             job.forget()
             self.reporter.say(f"{stage.name}: a checkpoint is lost, so the stage starts afresh.")
             facts = stage.build(job := new_job())
-        record = replace(
-            self.snapshot.stages[stage.name],
-            complete=True,
-            claims=(),
-            facts=facts,
-            arrays=job.layouts,
-            seconds=time.perf_counter() - started,
-            compile_seconds=self.reporter.compile_seconds - compiled,
-        )
-        self.writer.commit({**self.snapshot.stages, stage.name: record})
-        self._sound.add(record.fingerprint)
-        job.forget()
-        self.snapshot.cache.clear()
-        tuning.give_back()
+        return {"facts": facts, "arrays": job.layouts}
 
-    def _report(self, stage: Stage, *, reused: bool) -> dict[str, float | bool]:
+    def _commit(self, stage: Stage, built: Mapping[str, Any], timing: Timing) -> None:
+        self._amend(stage.name, complete=True, claims=(), **built, **vars(timing))
+        self._sound.add(self.snapshot.record(stage.name).fingerprint)
+        self._report(stage, reused=False)
+
+    def _report(self, stage: Stage, *, reused: bool) -> None:
         record = self.snapshot.record(stage.name)
         if not reused or record.fingerprint not in self._told:
             self.reporter.say(f"{stage.name}: {'reused' if reused else format_seconds(record.seconds)}")
         self._told.add(record.fingerprint)
         for note in record.facts.get("notes", ()):
             self.reporter.note(note)
-        return {"seconds": 0.0 if reused else record.seconds, "reused": reused}
 
     def clear_scratch(self, unbuilt: Iterable[str]) -> None:
         """Keep only the pieces of work that can still be resumed."""

@@ -1,9 +1,11 @@
 """Notes and progress bars, on stderr."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from folkrec.core.text import format_seconds, printable
 
@@ -17,6 +19,8 @@ class Reporter:
         self.quiet = quiet
         self.notes: list[str] = []
         self.compile_seconds = 0.0
+        self._bars: Any = None  # which all the steps that are under way share
+        self._lock = threading.Lock()
 
     def say(self, line: str) -> None:
         if not self.quiet:
@@ -28,36 +32,41 @@ class Reporter:
             self.notes.append(line)
             self.say(line)
 
+    def keep_last(self, line: str) -> None:
+        """Move a note to the end, for an order that does not depend on which stage finished first."""
+        self.notes.remove(line)
+        self.notes.append(line)
+
     @contextmanager
     def track(self, label: str, total: int) -> Iterator[Callable[[], None]]:
-        """Gives a function to call once for each finished task."""
+        """Gives a function to call once for each finished task. A step shows from its first to its last."""
         if self.quiet or total < 3 or not sys.stderr.isatty():
             yield self._logger(label, total)
             return
-        from rich import progress
-        from rich.console import Console
-
-        columns = (
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(),
-            progress.MofNCompleteColumn(),
-            progress.TimeRemainingColumn(),
-            progress.TextColumn("left"),
-        )
-        with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
-            bar = bars.add_task(label, total=total)
-            yield lambda: bars.advance(bar)
+        with self._lock:
+            bars = self._bars = self._bars or _started_bars()
+            bar, left = bars.add_task(label, total=total, visible=False), iter(range(total - 1, -1, -1))
+        try:
+            yield lambda: bars.update(bar, advance=1, visible=(more := next(left)) > 0, refresh=more == total - 1)
+        finally:
+            with self._lock:
+                bars.remove_task(bar)
+                if not bars.tasks:
+                    bars.stop()
+                    self._bars = None
 
     def _logger(self, label: str, total: int) -> Callable[[], None]:
-        started = logged = time.monotonic()
+        first = logged = 0.0
         done = 0
 
         def advance() -> None:
-            nonlocal done, logged
-            done += 1
-            if (now := time.monotonic()) - logged > _LOG_SECONDS:
+            nonlocal done, first, logged
+            done, now = done + 1, time.monotonic()
+            if done == 1:
+                first = logged = now
+            elif now - logged > _LOG_SECONDS:
                 logged = now
-                self.say(f"{label}: {done}/{total}, {format_seconds((now - started) / done * (total - done))} left")
+                self.say(f"{label}: {done}/{total}, {format_seconds((now - first) / (done - 1) * (total - done))} left")
 
         return advance
 
@@ -84,3 +93,19 @@ class Reporter:
 
         with event.install_listener("numba:compile", Listener()):
             yield
+
+
+def _started_bars() -> Any:
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("left"),
+    )
+    bars = progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    bars.start()
+    return bars

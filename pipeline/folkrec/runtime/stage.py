@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from folkrec.core.digests import source_digest
 from folkrec.core.indexing import spans
 from folkrec.core.sizes import Sizes
 from folkrec.runtime.budget import Cost, Share
+from folkrec.runtime.graph import Later, Step, Task, later, needs_of, steps_for, together, value_of
 from folkrec.runtime.identity import identify
 from folkrec.runtime.progress import Reporter
 from folkrec.store import pieces
@@ -29,6 +30,9 @@ A = TypeVar("A")
 R = TypeVar("R")
 Facts = dict[str, Any]  # what a stage found, for its record. Its "notes" are told to the user.
 Written = dict[str, str]  # the digest of each chunk that a task wrote, under its key
+Each = Iterable[Any] | Later[Any]  # the arguments of a step's tasks
+_SMALL_ARRAY_BYTES = 1 << 17  # such arrays are all stored by one task
+_FREEING_NODES = 2  # nothing waits for them but the end of their graph
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +86,9 @@ def in_order(stages: Iterable[Stage]) -> list[Stage]:
 class Job:
     """One stage at work.
 
-    A stage is an ordinary function that calls `map` for each parallel step. Every finished task leaves a
-    piece, and a task whose piece is there, sound and made from the same inputs is not done again. So a stage
-    resumes by simply being run again.
+    A stage is an ordinary function that `start`s steps, and `wait`s where it needs an answer. The steps behind an
+    answer run as one Dask graph. Every finished task leaves a piece, and a task whose piece is there, sound and made
+    from the same inputs is not done again. So a stage resumes by simply being run again.
     """
 
     stage: Stage
@@ -99,7 +103,8 @@ class Job:
     layouts: dict[str, Layout] = field(default_factory=dict)  # the arrays that it has stored
 
     def __post_init__(self) -> None:
-        self._earlier = self.fence.objects.sizes(self.folder).keys()
+        self._earlier = frozenset(self.fence.objects.sizes(self.folder))
+        self._discards: list[Step] = []
         self._steps: set[str] = set()
         self._part = ""
 
@@ -109,37 +114,51 @@ class Job:
         other._part = f"{self._part}{name}, "
         return other
 
+    def start(self, step: str, task: Callable[..., R], *shared: Any, each: Each, about: int = 1) -> Step[R]:
+        """``task(*shared, argument)`` for `each` argument. Results are what `store.pieces` can save.
+
+        What is `shared` may be `Later`. So may `each`, and then `about` says how many it will hold.
+        """
+        return self._start(step, later(partial, _without_slot, later(partial, task, *shared)), each, about)
+
+    def start_one(self, step: str, task: Callable[..., R], *arguments: Any) -> Later[R]:
+        return self.start(step, task, *arguments[:-1], each=together(arguments[-1])).item(0)
+
+    def wait(self, value: Later[R]) -> R:
+        """Run the steps behind it, and no others."""
+        if steps := steps_for([value]):
+            due = [own for own in self._discards if set(needs_of(own.tasks)) <= set(steps)]
+            self._discards[:] = [own for own in self._discards if own not in due]
+            self.executor.finish([*steps, *due], self.share, self.reporter)
+        return value_of(value)
+
     def map(self, step: str, task: Callable[[A], R], arguments: Iterable[A]) -> list[R]:
-        """Run `task` on each argument as one Dask graph. Results are what `store.pieces` can save."""
-        return self.map_with_slot(step, partial(_without_slot, task), arguments)
+        return self.wait(self.start(step, task, each=arguments))
 
     def one(self, step: str, task: Callable[[A], R], argument: A) -> R:
         return self.map(step, task, [argument])[0]
 
-    def map_with_slot(
-        self,
-        step: str,
-        task: Callable[[A, Slot], R],
-        arguments: Iterable[A],
-        still_holds: Callable[[R], bool] | None = None,
-    ) -> list[R]:
-        """`map` for a task that writes more than its result. `still_holds` checks that on resuming."""
+    def map_with_slot(self, step: str, task: Callable[[A, Slot], R], arguments: Iterable[A]) -> list[R]:
+        """`map` for a task that saves parts of its result as it goes."""
+        return self.wait(self._start(step, task, arguments))
+
+    def discard(self, results: Any, *, after: Later | None = None) -> None:
+        """Free the disk that results take, once the last step that reads their bulk is done."""
+        tasks = later(_frees, self.fence, results, after)
+        self._discards.append(Step(f"{self.stage.name}: free scratch", tasks, _FREEING_NODES))
+
+    def _start(
+        self, step: str, task: Any, each: Each, about: int = 1, still_holds: Callable[[Any], bool] | None = None
+    ) -> Step[Any]:
         step = self._part + step
         if step in self._steps:
             raise ValueError(f"the {self.stage.name} stage has two steps called {step!r}")
         self._steps.add(step)
-        shared, tasks = identify(source_digest("**/*.py"), task), []
-        for number, argument in enumerate(arguments):
-            key = f"{self.folder}/{step.replace(' ', '-')}.{number}"
-            slot = Slot(self.fence, self.snapshot.cache, key, identify(shared, argument))
-            work = partial(_perform, task, argument, slot)
-            tasks.append(partial(_resume, slot, still_holds, work) if key in self._earlier else work)
-        with self.reporter.track(f"{self.stage.name}: {step}", len(tasks)) as advance:
-            return self.executor.run(tasks, self.share, advance) if tasks else []
-
-    def discard(self, results: Any) -> None:
-        """Free the disk that results take, once every step that reads their bulk is done."""
-        pieces.free(self.fence, results)
+        if not isinstance(each, Later):
+            about = len(each := list(each))
+        slot = Slot(self.fence, self.snapshot.cache, f"{self.folder}/{step.replace(' ', '-')}", inputs="")
+        earlier = frozenset(key for key in self._earlier if key.startswith(f"{slot.key}."))
+        return Step(f"{self.stage.name}: {step}", later(_checkpointed, slot, earlier, still_holds, task, each), about)
 
     def forget(self) -> None:
         """Throw away the stage's finished steps."""
@@ -150,19 +169,21 @@ class Job:
         self.claim(arrays)
         self.stage = replace(self.stage, arrays={**self.stage.arrays, **arrays})
 
-    def publish(self, contents: Mapping[str, Chunked | Matrix]) -> None:
+    def publish(self, contents: Mapping[str, Chunked | Matrix | Later]) -> None:
         """Copy results into the stage's arrays."""
         sources: dict[str, Chunked] = {}
-        for path, content in contents.items():
+        for path, content in zip(contents, self.wait(together(*contents.values())), strict=True):
             if isinstance(content, Matrix):
                 sources |= {f"{path}/{name}": part for name, part in content._asdict().items()}
             else:
                 sources[path] = content
-        targets, parts = [], []
+        targets, copies = [], []
         for path, source in sources.items():
             targets.append(target := self.new_array(path, source.shape, self.stage.arrays[path].chunks_for(source)))
-            parts += [(source, target, span) for span in spans(len(source), CHUNKS_AT_ONCE * target.chunks[0])]
-        self.write(targets, _copy, parts)
+            copies += [_Copy(source, target, span) for span in spans(len(source), CHUNKS_AT_ONCE * target.chunks[0])]
+        small = [own for own in copies if own.source.nbytes < _SMALL_ARRAY_BYTES]
+        large = [[own] for own in copies if own.source.nbytes >= _SMALL_ARRAY_BYTES]
+        self.write(targets, _copy, [*large, small] if small else large)
 
     def new_array(self, path: str, shape: Sequence[int], chunks: Sequence[int]) -> NewArray:
         return NewArray(self.fence, path, self.stage.arrays[path].layout(shape, chunks))
@@ -170,7 +191,7 @@ class Job:
     def write(self, targets: Sequence[NewArray], task: Callable[[A], Written], arguments: Iterable[A]) -> None:
         """Fill arrays by tasks that each own whole chunks."""
         in_place = partial(are_in_place, self.fence.objects)
-        results = self.map_with_slot("store", partial(_without_slot, task), arguments, in_place)
+        results = self.wait(self._start("store", partial(_without_slot, task), arguments, still_holds=in_place))
         written = {key: found for result in results for key, found in result.items()}
         if len(written) < sum(map(len, results)):
             raise ValueError(f"two tasks of the {self.stage.name} stage wrote one chunk")
@@ -182,18 +203,57 @@ def _without_slot(task: Callable[[A], R], argument: A, _: Slot) -> R:
     return task(argument)
 
 
-def _perform(task: Callable[[A, Slot], R], argument: A, slot: Slot) -> R:
-    return slot.save(task(argument, slot))
+@dataclass(frozen=True)
+class _Checkpointed:
+    """One task of a step."""
 
+    task: Callable[[Any, Slot], Any]
+    argument: Any
+    slot: Slot  # whose `inputs` do not yet cover the argument
+    has_piece: bool
+    still_holds: Callable[[Any], bool] | None  # checks what the task has written beside its piece
 
-def _resume(slot: Slot, still_holds: Callable[[R], bool] | None, redo: Callable[[], R]) -> R:
-    with suppress(LostPieceError):
+    def __call__(self) -> Any:
+        slot = replace(self.slot, inputs=identify(self.slot.inputs, self.argument))
+        if self.has_piece:
+            with suppress(LostPieceError):
+                return self._loaded(slot)
+        try:
+            return slot.save(self.task(self.argument, slot))
+        except LostPieceError:  # Dask repeats what a lost worker had finished, whose inputs may be freed by now
+            with suppress(LostPieceError):
+                return self._loaded(slot)
+            raise
+
+    def _loaded(self, slot: Slot) -> Any:
         result = slot.load()
-        if still_holds is None or still_holds(result):
-            return result
-    return redo()
+        if self.still_holds and not self.still_holds(result):
+            raise LostPieceError(slot.key)
+        return result
 
 
-def _copy(part: tuple[Chunked, NewArray, tuple[int, int]]) -> Written:
-    source, target, span = part
-    return target.write((slice(*span),), source.read(*span))
+def _checkpointed(
+    of_step: Slot, earlier: frozenset[str], still_holds: Any, task: Any, arguments: Iterable[Any]
+) -> list[_Checkpointed]:
+    shared, tasks = replace(of_step, inputs=identify(source_digest("**/*.py"), task)), []
+    for number, argument in enumerate(arguments):
+        slot = shared.beside(number)
+        tasks.append(_Checkpointed(task, argument, slot, slot.key in earlier, still_holds))
+    return tasks
+
+
+def _frees(fence: Fence, results: Any, _after: Any) -> list[Task]:
+    return [partial(pieces.free, fence, piece) for piece in pieces.worth_freeing(results)]
+
+
+class _Copy(NamedTuple):
+    source: Chunked
+    target: NewArray
+    span: tuple[int, int]
+
+
+def _copy(copies: Sequence[_Copy]) -> Written:
+    written = {}
+    for source, target, span in copies:
+        written |= target.write((slice(*span),), source.read(*span))
+    return written

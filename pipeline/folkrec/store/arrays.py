@@ -7,6 +7,7 @@ their digests.
 import asyncio
 import json
 import math
+import os
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -25,10 +26,11 @@ from folkrec.store.cache import Cache
 from folkrec.store.chunked import Chunked
 from folkrec.store.fence import Content, Fence
 from folkrec.store.manifest import Layout
-from folkrec.store.objects import Objects
+from folkrec.store.objects import Objects, each_at_once, is_remote
 
 Region = tuple[slice, ...]
 DAMAGED = "damaged"  # in place of a digest, and equal to none
+_idle_runners: dict[int, list[asyncio.Runner]] = {}  # by process. A new loop costs as much as a chunk does.
 
 
 class _Files(Store):
@@ -62,10 +64,18 @@ def _finished(work: Coroutine[Any, Any, Any]) -> Any:
 
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(_finished, work).result()
-    with asyncio.Runner(
-        loop_factory=asyncio.new_event_loop
-    ) as runner:  # after an error, it ends the other chunks' tasks
-        return runner.get_loop().run_until_complete(work)
+    idle = _idle_runners.setdefault(os.getpid(), [])
+    try:
+        runner = idle.pop()
+    except IndexError:
+        runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+    try:
+        found = runner.get_loop().run_until_complete(work)
+    except BaseException:
+        runner.close()  # which ends the other chunks' tasks
+        raise
+    idle.append(runner)
+    return found
 
 
 def _metadata(shape: Sequence[int], chunks: Sequence[int], dtype: str) -> dict[str, Any]:
@@ -131,7 +141,28 @@ class Array(_Grid, Chunked):
         return self.chunks[0] if self.dtype == object else super().chunk_rows(chunk_bytes)
 
     def _read(self, start: int, stop: int) -> np.ndarray:
-        return self[start:stop]
+        if self.dtype == object or self.layout.digests is None or self.chunks[1:] != self.shape[1:] or start == stop:
+            return self[start:stop]
+        step = self.chunks[0]
+        if start // step == (stop - 1) // step and 2 * (stop - start) > step:
+            return self._rows(start // step)[start % step :][: stop - start]
+        found = np.empty((stop - start, *self.shape[1:]), self.dtype)
+
+        def fill(first: int) -> None:
+            low, high = max(first, start), min(first + step, stop)
+            found[low - start : high - start] = self._rows(first // step)[low - first : high - first]
+
+        each_at_once(fill, range(start // step * step, stop, step), remote=is_remote(self.objects.location))
+        return found
+
+    def _rows(self, number: int) -> np.ndarray:
+        """A chunk of whole rows starts with their bare numbers, so one that has met its digest needs no decoding."""
+        try:
+            content = self._verified(f"{self.path}/c/{number}{'/0' * (self.ndim - 1)}")
+        except DamagedStoreError:
+            self._check_commit()
+            raise
+        return np.frombuffer(content, self.dtype.newbyteorder("<"), math.prod(self.chunks)).reshape(self.chunks)
 
     def __getitem__(self, region: Any) -> np.ndarray:
         try:
@@ -215,14 +246,11 @@ class NewArray(_Grid):
         for span, length, step in zip(region, self.shape, self.chunks, strict=False):
             if span.start % step or (span.stop % step and span.stop < length):
                 raise ValueError(f"{self.path}: {region} covers only a part of a chunk of {self.chunks}")
-        written = {}
-
-        def put(key: str, content: Content) -> None:
-            self.fence.put(key, content)
-            written[key] = digest(content)
-
-        _finished(self._zarr(_Files(None, put)).setitem(region, values))
-        return written
+        encoded: dict[str, Content] = {}
+        _finished(self._zarr(_Files(None, encoded.__setitem__)).setitem(region, values))
+        remote = is_remote(self.fence.objects.location)
+        each_at_once(lambda key: self.fence.put(key, encoded[key]), list(encoded), remote=remote)
+        return {key: digest(content) for key, content in encoded.items()}
 
     def finish(self, meaning: str, written: Mapping[str, str]) -> Layout:
         """Write the metadata, and return what the commit must say."""

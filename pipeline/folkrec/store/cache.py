@@ -99,7 +99,7 @@ class Cache:
         return _twin, (self.name, self.capacity_bytes)
 
 
-_twins: dict[str, Cache] = {}  # the latest alone, so that a worker never holds more than one stage's share
+_twins: dict[str, Cache] = {}  # the latest alone, so that a worker never holds more than one share
 _twins_lock = threading.RLock()
 
 
@@ -107,9 +107,9 @@ def _twin(name: str, capacity_bytes: int) -> Cache:
     with _twins_lock:
         if name not in _twins:
             drop_twins()
-            _twins[name] = Cache()
+            _twins[name] = Cache(capacity_bytes)
             _twins[name].name = name
-        _twins[name].resize(capacity_bytes)
+        _twins[name].resize(max(capacity_bytes, _twins[name].capacity_bytes))  # it grows as stages join each other
         return _twins[name]
 
 

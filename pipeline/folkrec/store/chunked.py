@@ -178,10 +178,13 @@ class Matrix(NamedTuple):
         """All of it, past the cache."""
         return Csr(self.indptr.read(), self.indices.read(), self.values.read())
 
+    @property
+    def most_tiles(self) -> int:
+        return max(-(-len(self.indices) // TILE_ENTRIES), min(len(self.indices) >> 16, 2), 1)
+
     def tiles(self) -> list[tuple[int, int]]:
         """Row ranges of about `TILE_ENTRIES` entries each."""
-        count = max(-(-len(self.indices) // TILE_ENTRIES), min(len(self.indices) >> 16, 2), 1)
-        return list(pairwise(balanced(self.indptr.whole(), count).tolist()))
+        return list(pairwise(balanced(self.indptr.whole(), self.most_tiles).tolist()))
 
     def tile(self, start: int, stop: int) -> Csr:
         """`slice`, for a range that is read again and again."""

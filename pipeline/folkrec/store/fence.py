@@ -5,13 +5,12 @@ must refuse the late write.
 """
 
 import errno
+import os
 import shutil
-import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from folkrec.core.errors import FolkrecError
 from folkrec.store.objects import Objects, is_remote, stamp_of
@@ -77,25 +76,25 @@ class _DiskFence(Fence):
     """Every change is a rename into or out of the writer's folder of drafts, and revoking moves that folder away."""
 
     @property
-    def _drafts(self) -> Path:
+    def _drafts(self) -> str:
         return self._path(f"{self.folder}/drafts")
 
     def open(self, holder: bytes) -> None:
         with self._guarded():
-            self._drafts.mkdir(parents=True)
+            os.makedirs(self._drafts)
         self.renew(holder)
 
     def revoke(self) -> None:
         with self.objects.explained(), suppress(FileNotFoundError):
-            self._drafts.rename(self._drafts.with_name("revoked"))
+            os.rename(self._drafts, self._path(f"{self.folder}/revoked"))
         shutil.rmtree(self._path(self.folder), ignore_errors=True)
 
     def is_open(self) -> bool:
-        return self._drafts.is_dir()
+        return os.path.isdir(self._drafts)
 
     def put(self, key: str, *parts: Content) -> None:
         with self._guarded():
-            with (draft := self._new_draft()).open("wb") as file:
+            with open(draft := self._new_draft(), "wb") as file:
                 file.writelines(parts)
             self._move(draft, self._path(key))
 
@@ -103,12 +102,13 @@ class _DiskFence(Fence):
         self.put(self.holder, holder)
 
     def create(self, key: str, content: bytes) -> bool:
-        target = self._path(key)
+        folder, name = os.path.split(self._path(key))
         with self._guarded():
-            (draft := self._new_draft()).mkdir()
-            (draft / target.name).write_bytes(content)
+            os.mkdir(draft := self._new_draft())
+            with open(f"{draft}/{name}", "wb") as file:
+                file.write(content)
             try:
-                self._move(draft, target.parent)  # no folder can be renamed over one that holds a file
+                self._move(draft, folder)  # no folder can be renamed over one that holds a file
             except OSError as error:
                 if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
                     raise
@@ -117,7 +117,9 @@ class _DiskFence(Fence):
 
     def delete_file(self, key: str) -> None:
         with self._guarded():
-            self._take(key).unlink(missing_ok=True)
+            taken = self._take(key)
+            with suppress(FileNotFoundError):
+                os.unlink(taken)
 
     def delete_folder(self, key: str) -> None:
         with self._guarded():
@@ -126,26 +128,27 @@ class _DiskFence(Fence):
     def prune(self, *folders: str) -> None:
         for folder in folders:
             with suppress(OSError):
-                self._path(folder).rmdir()
+                os.rmdir(self._path(folder))
 
-    def _path(self, key: str) -> Path:
-        return Path(self.objects.location, key)
+    def _path(self, key: str) -> str:
+        """As text, since making a `Path` takes as long as writing a small file."""
+        return f"{self.objects.location}/{key}"
 
-    def _new_draft(self) -> Path:
-        return self._path(f"{self.folder}/drafts/{uuid.uuid4().hex}")
+    def _new_draft(self) -> str:
+        return f"{self._drafts}/{os.urandom(16).hex()}"
 
-    def _move(self, draft: Path, target: Path) -> None:
+    def _move(self, draft: str, target: str) -> None:
         try:
-            draft.replace(target)
+            os.replace(draft, target)
         except FileNotFoundError:
             self.check()
-            target.parent.mkdir(parents=True, exist_ok=True)
-            draft.replace(target)
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            os.replace(draft, target)
 
-    def _take(self, key: str) -> Path:
+    def _take(self, key: str) -> str:
         """Move it out of the store, if it is there."""
         try:
-            self._path(key).rename(draft := self._new_draft())
+            os.rename(self._path(key), draft := self._new_draft())
         except FileNotFoundError:
             self.check()
         return draft

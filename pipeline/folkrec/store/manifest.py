@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 from typing import Any, Self
 
 from folkrec.core.digests import digest
@@ -81,7 +80,7 @@ class Manifest:
 
 
 def groups_of(paths: Iterable[str]) -> set[str]:
-    return {str(parent) for path in paths for parent in PurePosixPath(path).parents[:-1]}
+    return {path[:place] for path in paths for place, character in enumerate(path) if character == "/"}
 
 
 def _checksum(attribute: Mapping[str, Any]) -> str:

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -39,12 +39,12 @@ def resolve(location: PathLike) -> str:
     return location.rstrip("/")
 
 
-def read_each(read: Callable[[A], R], sources: Iterable[A], *, remote: bool) -> list[R]:
-    """`read` of each source. Where that is mostly waiting for S3, several wait at once."""
-    if not remote:
-        return list(map(read, sources))
+def each_at_once(request: Callable[[A], R], arguments: Sequence[A], *, remote: bool) -> list[R]:
+    """`request` of each argument. Where that is mostly waiting for S3, several wait at once."""
+    if not remote or len(arguments) < 2:
+        return list(map(request, arguments))
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        return list(pool.map(read, sources))
+        return list(pool.map(request, arguments))
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Objects:
             if is_remote(self.location):
                 found = self.bucket.get(key, None if stop is None else (start, stop)) if stop != start else b""
                 return memoryview(bytearray(found))
-            with Path(self.location, key).open("rb") as file:
+            with open(f"{self.location}/{key}", "rb") as file:  # a `Path` takes longer than the read
                 content = np.empty((os.fstat(file.fileno()).st_size if stop is None else stop) - start, np.uint8).data
                 file.seek(start)
                 return content[: file.readinto(content)]

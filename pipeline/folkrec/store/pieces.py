@@ -26,7 +26,7 @@ from folkrec.core.errors import DamagedStoreError
 from folkrec.store.cache import Cache
 from folkrec.store.chunked import Chunked, Matrix
 from folkrec.store.fence import Content, Fence
-from folkrec.store.objects import Objects, stamp_of
+from folkrec.store.objects import Objects, is_remote, stamp_of
 
 R = TypeVar("R")
 SCRATCH = "_scratch"
@@ -127,7 +127,7 @@ class Slot:
         return result
 
     def beside(self, name: object) -> "Slot":
-        """For a task whose result is too large to hold: it saves each part as it goes, and returns them all."""
+        """Another, for one task of a step, or for one part of a result that is too large to hold."""
         return replace(self, key=f"{self.key}.{name}")
 
     def _checksum(self, record: Content) -> bytes:
@@ -164,13 +164,21 @@ class Slot:
         return getattr(sys.modules[module], name)._make(values)  # unlike a pickle, this can build only named tuples
 
 
-def free(fence: Fence, results: Any) -> None:
-    """Drop the bulk of these results' pieces. Their records stay, from which a resumed run replays its way."""
-    for piece, arrays in _by_piece(results).items():
-        if sum(array.nbytes for array in arrays) > _WORTH_FREEING_BYTES:
-            record, checksum, is_all = _tail(fence.objects, piece)
-            if not is_all:
-                fence.put(piece, record, _TRAILER.pack(len(record), checksum))
+def worth_freeing(results: Any) -> list[str]:
+    """The pieces in which these results have much bulk."""
+    sizes = {piece: sum(array.nbytes for array in arrays) for piece, arrays in _by_piece(results).items()}
+    return [piece for piece, size in sizes.items() if size > _WORTH_FREEING_BYTES]
+
+
+def free(fence: Fence, piece: str) -> None:
+    """Drop a piece's bulk. Its record stays, from which a resumed run replays its way."""
+    record, checksum, is_all = _tail(fence.objects, piece)
+    if not is_all:
+        fence.put(piece, record, _TRAILER.pack(len(record), checksum))
+
+
+def are_remote(results: Any) -> bool:
+    return any(is_remote(arrays[0].objects.location) for arrays in _by_piece(results).values())
 
 
 class _Tail(NamedTuple):

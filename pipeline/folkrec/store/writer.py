@@ -28,6 +28,11 @@ class Writer:
         self.snapshot = Snapshot(self.objects, manifest, cache)
         self._number = max([manifest.commit, *commits.numbers(self.objects)])
 
+    @property
+    def private_folder(self) -> str:
+        """A location that every worker can reach, and that goes when the writer does."""
+        return f"{self.objects.location}/{self.fence.folder}"
+
     def commit(self, stages: Mapping[str, Record] | None = None, request: Mapping[str, Any] | None = None) -> None:
         """Make this the store's state, unless someone else has committed since this writer last did."""
         old, number = self.snapshot.manifest, self._number + 1

@@ -1,9 +1,9 @@
 """Stores sorted rows as a tensor: counts them, filters them, and drops the ids that no row is left with."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,29 +13,17 @@ from folkrec.core.text import MIB, counted
 from folkrec.core.times import format_time
 from folkrec.runtime.budget import Cost
 from folkrec.runtime.stage import Facts, Job, Stage
-from folkrec.store.chunked import Chunked, Ones
-from folkrec.store.joined import Joined
 from folkrec.store.pieces import Bulk
-from folkrec.tensor import clock, schema
+from folkrec.tensor import schema
 from folkrec.tensor.aliases import NO_ALIASES, Aliases
+from folkrec.tensor.assembling import Contents, assembled
 from folkrec.tensor.compacting import ids_in_use, new_indices
-from folkrec.tensor.counting import Draft, Idle, Source, Tally, tally
+from folkrec.tensor.counting import Idle, Tally, tally
+from folkrec.tensor.drafts import Draft, Part, Source
 from folkrec.tensor.log import log_arrays
 from folkrec.tensor.options import DataOptions
-from folkrec.tensor.posts import Liking, RatingRange, are_liked, settled
-from folkrec.tensor.rows import NOBODY, REMOVED, BulkRows, Rows, joined_columns
-from folkrec.tensor.schema import POST_COLUMNS
-
-
-class _Block(NamedTuple):
-    """One source's rows, under the numbers of the ids in use."""
-
-    assignments: BulkRows
-    disliked: BulkRows  # the assignments of disliked posts
-    catalogue: BulkRows
-    posts: dict[str, Bulk]  # the arrays of tensor/posts
-    removed_items: Bulk
-    clock: Bulk
+from folkrec.tensor.posts import Liking, RatingRange, settled
+from folkrec.tensor.rows import NOBODY, REMOVED, Rows
 
 
 def stage(build: Callable[[Job], Facts], cost: Callable[[Sizes], Cost], **declared: Any) -> Stage:
@@ -71,12 +59,13 @@ def store_tensor(
     liking, as_read = _liking(job, draft, options.liked_from), draft
     draft = filtered = draft.through(partial(settled, liking.least))
     idle = Idle(users=True, items=keeps_unposted) if options.min_posts == 1 else Idle()
-    counts = unfiltered = job.one("count", partial(tally, idle), draft)
-    rounds = 0
+    parts, counts = tally(job, "count", draft, idle)
+    unfiltered, rounds = counts, 0
     while counts.rarest < options.min_posts and (options.core or not rounds):
         rounds += 1
         filtered = draft.through(partial(_filtered, counts.occurrences, options.min_posts))
-        counts = job.one(f"count after filter {rounds}", partial(tally, idle), filtered)
+        job.discard(parts)
+        parts, counts = tally(job, f"count after filter {rounds}", filtered, idle)
     sizes, before = Sizes(**counts.sizes), Sizes(**unfiltered.sizes)
     if not sizes.posts:
         if not before.posts and unfiltered.disliked:
@@ -97,28 +86,16 @@ def store_tensor(
         notes.append(
             f"--item-tags adds {counted(sizes.catalogue, 'tag')} to items, and {unposted} that nobody has posted."
         )
-    of_tags = aliases.arrays(job)
+    of_tags: Contents = {**aliases.arrays(job)}
     if clusters and sizes.tags:
-        filtered, counts, members = _clustered(job.part("clusters"), filtered, counts, clusters, idle)
+        job.discard(parts)
+        parts, counts, members = _clustered(job.part("clusters"), filtered, counts, clusters, idle)
         notes.append(f"tags.clusters made {counted(counts.sizes['tags'], 'tag')} of {sizes.tags:,}.")
         sizes, of_tags = Sizes(**counts.sizes), of_tags | members
     job.admit(sizes)
 
-    blocks = job.map("renumber blocks", partial(_block, counts.occurrences, sizes), filtered.sources)
     log, log_facts = log_arrays(job, as_read) if needs_log(sizes) else ({}, None)
-    contents = {**_joined(blocks), **counts.arrays, **of_tags, **log}
-    if sizes.timed_posts:
-        ages = job.map("ages", partial(_ages, [own.clock for own in blocks]), [own.posts["time"] for own in blocks])
-        contents[POST_COLUMNS["age"]] = Joined(ages)
-    if "disliked/indptr" in contents:
-        contents |= {f"disliked/{axis}": own for axis, own in joined_columns([own.disliked for own in blocks]).items()}
-    if sizes.catalogue:
-        catalogue = joined_columns([own.catalogue for own in blocks])
-        contents |= {f"catalogue/{axis}": catalogue[axis] for axis in ("item", "tag")}
-    for axis in AXES:
-        all_in_use = sizes.along(axis) == len(ids := draft.ids[axis])
-        contents[f"ids/{axis}"] = ids if all_in_use else ids_in_use(job, axis, ids, counts.occurrences[axis])
-    job.publish(contents)
+    job.publish({**assembled(job, draft, parts, counts), **of_tags, **log})
     return {
         "sizes": asdict(sizes),
         "untagged_posts": counts.untagged,
@@ -131,18 +108,16 @@ def store_tensor(
     }
 
 
-def _clustered(
-    job: Job, draft: Draft, counts: Tally, clusters: int, idle: Idle
-) -> tuple[Draft, Tally, dict[str, Chunked]]:
-    """The draft and its counts once its tags are merged, and the arrays that say which went where."""
+def _clustered(job: Job, draft: Draft, counts: Tally, clusters: int, idle: Idle) -> tuple[list[Part], Tally, Contents]:
+    """The draft's parts and counts once its tags are merged, and the arrays that say which went where."""
     from folkrec.tensor import clustering  # which loads the compiler
 
     uses = counts.occurrences["tag"]
     leaders = clustering.leaders(job, draft, uses, clusters)
     merged = draft.through(partial(clustering.merged, leaders))
-    counts = job.one("count", partial(tally, idle), merged)
+    parts, counts = tally(job, "count", merged, idle)
     members = job.one("members", partial(_members, leaders, uses), counts.occurrences["tag"])
-    return merged, counts, {"clusters/ids/tag": ids_in_use(job, "tag", draft.ids["tag"], uses), "clusters/tag": members}
+    return parts, counts, {"clusters/ids/tag": ids_in_use(job, "tag", draft.ids["tag"], uses), "clusters/tag": members}
 
 
 def _members(leaders: Bulk, uses_before: Bulk, uses_after: Bulk) -> Bulk:
@@ -159,20 +134,6 @@ def _rating_range(source: Source) -> RatingRange:
     return RatingRange.of(source().extras["rating"])
 
 
-def _joined(blocks: Sequence[_Block]) -> dict[str, Chunked]:
-    removed = Joined(block.removed_items for block in blocks)
-    return {
-        **{f"tensor/{axis}": own for axis, own in joined_columns([block.assignments for block in blocks]).items()},
-        **{f"tensor/posts/{name}": Joined(block.posts[name] for block in blocks) for name in blocks[0].posts},
-        "tensor/removed/indices": removed,
-        "tensor/removed/values": Ones(removed),
-    }
-
-
-def _ages(samples: Sequence[Bulk], times: Bulk) -> Bulk:
-    return Bulk(clock.Clock([sample.read() for sample in samples]).ages(times.read()))
-
-
 def _filtered(occurrences: Mapping[str, Bulk], min_posts: int, rows: Rows) -> Rows:
     """The rows whose user, item and tag all occur often enough. A post that loses every tag stays as seen."""
     users, items, tags = (occurrences[axis].whole() for axis in AXES)
@@ -180,33 +141,3 @@ def _filtered(occurrences: Mapping[str, Bulk], min_posts: int, rows: Rows) -> Ro
     rare = rows.tag >= 0
     rare[rare] = tags[rows.tag[rare]] < min_posts
     return rows._replace(tag=np.where(rare, REMOVED, rows.tag)).tidy().distinct()
-
-
-def _block(occurrences: Mapping[str, Bulk], sizes: Sizes, source: Source) -> _Block:
-    users, items, tags = (new_indices(occurrences[axis]) for axis in AXES)
-
-    def assignments(rows: Rows) -> BulkRows:
-        tagged = Rows(*rows.axes).take(rows.tag >= 0)
-        return Rows(users[tagged.user], items[tagged.item], tags[tagged.tag]).bulk()
-
-    catalogue, rows = source().parted()
-    liked = are_liked(rows)
-    unliked = rows.take(np.flatnonzero(~liked))
-    unliked = unliked.take((users[unliked.user] >= 0) & (items[unliked.item] >= 0))
-    rows = rows if liked.all() else rows.take(liked)
-    starts = rows.post_starts()
-    posts = rows.take(starts)
-    tag_counts = np.diff(starts, append=len(rows.tag)) * (posts.tag >= 0)
-    arrays = {"indices": items[posts.item], "values": tag_counts.astype(np.float32)}
-    if "weight" in posts.extras:
-        arrays["weight"] = posts.extras["weight"]
-    if sizes.timed_posts:
-        arrays["time"] = posts.extras["time"]
-    return _Block(
-        assignments=assignments(rows),
-        disliked=assignments(unliked),
-        catalogue=assignments(catalogue.take(items[catalogue.item] >= 0)),
-        posts={name: Bulk(array) for name, array in arrays.items()},
-        removed_items=Bulk(items[unliked.item[unliked.post_starts()]]),
-        clock=Bulk(clock.sampled(arrays.get("time", np.empty(0, np.int64)), max(sizes.timed_posts, 1))),
-    )

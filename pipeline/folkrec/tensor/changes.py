@@ -17,7 +17,7 @@ from folkrec.runtime.stage import Job
 from folkrec.store.cache import Cache
 from folkrec.store.chunked import Chunked
 from folkrec.store.snapshot import Snapshot
-from folkrec.tensor.counting import Source
+from folkrec.tensor.drafts import Source
 from folkrec.tensor.log import Log
 from folkrec.tensor.rows import MISSING, Rows
 from folkrec.tensor.stored import Block, Tensor

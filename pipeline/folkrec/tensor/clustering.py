@@ -4,8 +4,6 @@ Two tags mean alike when they share items with the same other tags. The most use
 Ward's method, and each of the rest joins the cluster that leads on most of its items.
 """
 
-from functools import partial
-
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
@@ -14,11 +12,12 @@ from folkrec.core.csr import Csr, power
 from folkrec.core.indexing import falling_order, pair_keys
 from folkrec.kernels.products import top_products
 from folkrec.kernels.top import strongest
+from folkrec.runtime.graph import later
 from folkrec.runtime.shuffle import Entries, regrouped_matrix
 from folkrec.runtime.stage import Job
 from folkrec.store.chunked import Matrix
 from folkrec.store.pieces import Bulk
-from folkrec.tensor.counting import Draft, Source
+from folkrec.tensor.drafts import Draft, Source
 from folkrec.tensor.rows import Rows
 
 HEAD_TAGS = 2048  # the matrix of their likeness is dense
@@ -27,10 +26,11 @@ _ITEM_TAGS = 64  # the most given, which say what an item is about
 
 def leaders(job: Job, draft: Draft, uses: Bulk, count: int) -> Bulk:
     """For each of the draft's tags, the most used one of its cluster. `uses` counts their posts."""
-    item_tags = regrouped_matrix(job, "counts", _item_tags, draft.sources, len(draft.ids["item"]))
-    of_head = job.one("head", partial(_head_leaders, item_tags, uses), count)
-    votes = regrouped_matrix(job, "votes", partial(_votes, item_tags, of_head), item_tags.tiles(), len(uses))
-    return job.one("tail", partial(_all_leaders, votes), of_head)
+    item_tags = regrouped_matrix(job, "counts", _item_tags, each=draft.sources, n_rows=len(draft.ids["item"]))
+    of_head, tiles = job.start_one("head", _head_leaders, item_tags, uses, count), later(Matrix.tiles, item_tags)
+    about = len(draft.sources)
+    votes = regrouped_matrix(job, "votes", _votes, item_tags, of_head, each=tiles, about=about, n_rows=len(uses))
+    return job.wait(job.start_one("tail", _all_leaders, votes, of_head))
 
 
 def merged(leaders: Bulk, rows: Rows) -> Rows:

@@ -1,10 +1,9 @@
 """Drops the ids that no row is left with. An id is in use if its entry in `uses` is above zero."""
 
-from functools import partial
-
 import numpy as np
 
 from folkrec.core import arrow
+from folkrec.runtime.graph import Later, later
 from folkrec.runtime.stage import Job
 from folkrec.store.chunked import Chunked
 from folkrec.store.pieces import Bulk
@@ -21,10 +20,19 @@ def new_indices(uses: Bulk) -> np.ndarray:
     return uses.derived("new indices", number)
 
 
-def ids_in_use(job: Job, axis: str, ids: Chunked, uses: Bulk) -> Chunked:
-    if not len(ids):
-        return ids
-    return JoinedTexts(job.map(f"{axis} ids", partial(_used_ids, ids, uses), ids.spans()))
+class Compacted(Chunked):
+    """Indices of ids that are in use, as their `new_indices`."""
+
+    def __init__(self, indices: Chunked, uses: Bulk) -> None:
+        self.indices, self.uses, self.cache = indices, uses, indices.cache
+        self.key, self.shape, self.dtype = f"{indices.key} among {uses.key}", indices.shape, indices.dtype
+
+    def _read(self, start: int, stop: int) -> np.ndarray:
+        return new_indices(self.uses)[self.indices.read(start, stop)]
+
+
+def ids_in_use(job: Job, axis: str, ids: Chunked, uses: Bulk) -> Chunked | Later[Chunked]:
+    return later(JoinedTexts, job.start(f"{axis} ids", _used_ids, ids, uses, each=ids.spans())) if len(ids) else ids
 
 
 def _used_ids(ids: Chunked, uses: Bulk, span: tuple[int, int]) -> Texts:

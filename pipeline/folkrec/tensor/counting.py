@@ -1,37 +1,18 @@
 """Counts a draft's rows, which says which of its ids are in use."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import NamedTuple
 
 import numpy as np
 
 from folkrec.core.indexing import offsets
 from folkrec.core.sizes import Sizes
-from folkrec.core.times import NO_TIME
-from folkrec.store.chunked import Chunked
+from folkrec.runtime.graph import together
+from folkrec.runtime.stage import Job
 from folkrec.store.pieces import Bulk
-from folkrec.tensor.posts import are_liked
-from folkrec.tensor.rows import REMOVED, Rows
-
-Source = Callable[[], Rows]
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A tensor that is not yet stored: tidy rows, in order, with no post split between two sources."""
-
-    sources: Sequence[Source]
-    ids: Mapping[str, Chunked]  # by axis
-    extras: Sequence[str] = ()
-
-    def through(self, change: Callable[[Rows], Rows]) -> "Draft":
-        return replace(self, sources=[partial(_changed, change, source) for source in self.sources])
-
-
-def _changed(change: Callable[[Rows], Rows], source: Source) -> Rows:
-    return change(source())
+from folkrec.tensor.drafts import Draft, Part, part_of
+from folkrec.tensor.rows import REMOVED
 
 
 class Tally(NamedTuple):
@@ -53,39 +34,36 @@ class Idle(NamedTuple):
     items: bool = False  # that only the catalogue has
 
 
-def tally(keeps: Idle, draft: Draft) -> Tally:
-    """Stream `settled` rows."""
-    user_posts, user_assignments, user_removed, user_disliked = np.zeros((4, len(draft.ids["user"])), np.int64)
-    item_posts, item_tagged_posts, item_assignments = np.zeros((3, len(draft.ids["item"])), np.int64)
-    tag_posts = np.zeros(len(draft.ids["tag"]), np.int64)
-    is_catalogued = np.zeros(len(item_posts), bool)
-    n_rows = n_disliked = n_timed = n_catalogue = 0
-    with_unliked: list[Source] = []  # or with the catalogue: such rows count once the items in use are known
-    times: set[int] = set()
-    for source in draft.sources:
-        catalogue, rows = source().parted()
-        n_rows += len(rows.user)
-        is_catalogued[catalogue.item[catalogue.tag >= 0]] = True
-        if not (liked := are_liked(rows)).all() or len(catalogue.item):
-            with_unliked.append(source)
-            rows = rows.take(liked)
-        posts, tagged = rows.take(rows.post_starts()), Rows(*rows.axes).take(rows.tag >= 0)
-        _add(user_posts, posts.user)
-        _add(item_posts, posts.item)
-        _add(item_tagged_posts, posts.item[posts.tag >= 0])
-        for total, column in zip((user_assignments, item_assignments, tag_posts), tagged.axes, strict=True):
-            _add(total, column)
-        if "time" in posts.extras and len(known := posts.extras["time"][posts.extras["time"] != NO_TIME]):
-            n_timed, times = n_timed + len(known), times | {int(known.min()), int(known.max())}
+def tally(job: Job, step: str, draft: Draft, keeps: Idle) -> tuple[list[Part], Tally]:
+    """The one pass over the rows, and the sum of what it has counted."""
+    parts = job.start(step, part_of, each=draft.sources)
+    lengths = {axis: len(ids) for axis, ids in draft.ids.items()}
+    found, total = job.wait(together(parts, job.start_one(f"{step}, total", _total, keeps, lengths, parts)))
+    return found, total
 
-    items = (item_posts > 0) | (is_catalogued & keeps.items)
-    for source in with_unliked:
-        catalogue, rows = source().parted()
+
+def _total(keeps: Idle, lengths: Mapping[str, int], parts: Sequence[Part]) -> Tally:
+    def summed(axis: str, name: str) -> np.ndarray:
+        total = np.zeros(lengths[axis], np.int32)
+        for sums in (part.sums[axis] for part in parts):
+            np.add.at(total, sums.indices.read(), sums.counts[name].read())
+        return total
+
+    user_posts, user_assignments = summed("user", "posts"), summed("user", "assignments")
+    item_posts, item_tagged_posts = summed("item", "posts"), summed("item", "tagged_posts")
+    item_assignments, tag_posts = summed("item", "assignments"), summed("tag", "posts")
+    others = [part.others for part in parts if len(part.others.user)]  # they count once the items in use are known
+    items = item_posts > 0
+    for catalogue, _ in (own.read().parted() for own in others if keeps.items):
+        items[catalogue.item[catalogue.tag >= 0]] = True
+
+    user_removed, user_disliked = np.zeros((2, lengths["user"]), np.int64)
+    n_disliked = n_catalogue = 0
+    for catalogue, rows in (own.read().parted() for own in others):
         catalogue = catalogue.take((catalogue.tag >= 0) & items[catalogue.item])
         n_catalogue += len(catalogue.item)
         _add(item_assignments, catalogue.item)
         _add(tag_posts, catalogue.tag)
-        rows = rows.take(~are_liked(rows))
         posts, described = rows.take(rows.post_starts()), rows.take((rows.tag >= 0) & items[rows.item])
         n_disliked += int(np.count_nonzero(posts.tag != REMOVED))
         _add(user_removed, posts.user[items[posts.item]])
@@ -96,7 +74,7 @@ def tally(keeps: Idle, draft: Draft) -> Tally:
         "item": np.maximum(item_posts, items),
         "tag": tag_posts,
     }
-    users = occurrences["user"] > 0
+    users, times = occurrences["user"] > 0, {time for part in parts for time in part.times}
 
     sizes = Sizes(
         **{f"{axis}s": int(np.count_nonzero(posts)) for axis, posts in occurrences.items()},
@@ -104,7 +82,7 @@ def tally(keeps: Idle, draft: Draft) -> Tally:
         assignments=int(user_assignments.sum()),
         largest_user=int((user_posts + user_assignments + user_removed + user_disliked).max(initial=0)),
         co_posts=int(np.square(item_posts, dtype=float).sum()),
-        timed_posts=n_timed if len(times) > 1 else 0,
+        timed_posts=sum(part.timed_posts for part in parts) if len(times) > 1 else 0,
         catalogue=n_catalogue,
     )
     arrays = {
@@ -121,8 +99,8 @@ def tally(keeps: Idle, draft: Draft) -> Tally:
         occurrences={axis: Bulk(posts.astype(np.int32)) for axis, posts in occurrences.items()},
         arrays={path: Bulk(array) for path, array in arrays.items()},
         sizes=asdict(sizes),
-        rarest=min(int(posts.min(initial=2**31, where=posts > 0)) for posts in occurrences.values()),
-        rows=n_rows,
+        rarest=min(int(posts.min(initial=2**31 - 1, where=posts > 0)) for posts in occurrences.values()),
+        rows=sum(part.rows for part in parts),
         untagged=sizes.posts - int(item_tagged_posts.sum()),
         disliked=n_disliked,
         unposted=int(np.count_nonzero(item_posts[items] == 0)),

@@ -18,7 +18,7 @@ from folkrec.runtime.stage import Facts, Job
 from folkrec.tensor import building, telling
 from folkrec.tensor.aliases import NO_ALIASES, Aliases
 from folkrec.tensor.changes import FROM_JOURNAL, REMOVALS, Changes, Earlier, Kind
-from folkrec.tensor.counting import Draft
+from folkrec.tensor.drafts import Draft
 from folkrec.tensor.encode import Encoding
 from folkrec.tensor.extras import extras_of
 from folkrec.tensor.merge import Sorted, merge
@@ -64,17 +64,21 @@ class Ingest:
         found = set(self.earlier.extras if self.earlier else ())
         return sorted(found.union(*(extras_of(own.reader) for own in self.inputs)))
 
-    def needs_log(self, sizes: Sizes) -> bool:
-        """A site's store needs one where its tensor has lost something that an update could depend on."""
-        loses_rows = (
+    @property
+    def loses_rows(self) -> bool:
+        """Whether the tensor will lack something that the input has, whatever its times are."""
+        return (
             self.options.min_posts > 1
             or "rating" in self.extras
-            or ("time" in self.extras and not sizes.timed_posts)
             or any(own.kind in (Kind.SEEN, Kind.ITEM_TAGS) for own in self.inputs)
             or bool(self.tags.clusters)
             or bool(self.earlier and self.earlier.log)
         )
-        return self.keeps_log or (self.changes is not None and loses_rows)
+
+    def needs_log(self, sizes: Sizes) -> bool:
+        """A site's store needs one where its tensor has lost something that an update could depend on."""
+        loses_times = "time" in self.extras and not sizes.timed_posts
+        return self.keeps_log or (self.changes is not None and (self.loses_rows or loses_times))
 
     def build(self, job: Job) -> Facts:
         aliases = self.tags.aliases
@@ -130,4 +134,4 @@ class Ingest:
         spellings.check(spelt)
         if all(own.kind in (Kind.JOURNAL, Kind.ITEM_TAGS, *REMOVALS) for own in runs):
             raise InputError("The input holds no rows.")
-        return merge(job, runs, self.forgotten)
+        return merge(job, runs, self.forgotten, for_one_pass=not (self.keeps_log or self.loses_rows))

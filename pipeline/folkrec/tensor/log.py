@@ -16,8 +16,9 @@ from folkrec.store.chunked import Chunked
 from folkrec.store.pieces import Bulk
 from folkrec.store.snapshot import Snapshot
 from folkrec.tensor import clock
+from folkrec.tensor.assembling import Contents
 from folkrec.tensor.compacting import ids_in_use, new_indices
-from folkrec.tensor.counting import Draft, Source
+from folkrec.tensor.drafts import Draft, Source
 from folkrec.tensor.ids import Ids
 from folkrec.tensor.posts import post_times
 from folkrec.tensor.rows import MISSING, NOBODY, BulkRows, Rows, joined_columns
@@ -29,11 +30,11 @@ class _Logged(NamedTuple):
     timed_posts: int
 
 
-def log_arrays(job: Job, draft: Draft) -> tuple[dict[str, Chunked], Facts]:
+def log_arrays(job: Job, draft: Draft) -> tuple[Contents, Facts]:
     """What the tensor's stage stores for a `Log`, and the facts that go with it. An id without a row is left out."""
-    used = job.one("ids of the log", _used_ids, draft)
-    parts = job.map("log", partial(_logged, used), draft.sources)
-    arrays = {f"log/{name}": column for name, column in joined_columns([part.rows for part in parts]).items()}
+    in_use = job.start_one("ids of the log", _used_ids, draft)
+    parts, used = job.wait(job.start("log", _logged, in_use, each=draft.sources)), job.wait(in_use)
+    arrays: Contents = {f"log/{name}": own for name, own in joined_columns([part.rows for part in parts]).items()}
     arrays |= {f"log/ids/{axis}": ids_in_use(job.part("log"), axis, draft.ids[axis], used[axis]) for axis in AXES}
     borders = offsets([len(part.rows.user) for part in parts]).tolist()
     return arrays, {"borders": borders, "posts": sum(part.timed_posts for part in parts)}

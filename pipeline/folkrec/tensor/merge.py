@@ -11,13 +11,13 @@ from folkrec.core.indexing import run_starts
 from folkrec.core.sizes import AXES
 from folkrec.core.times import NO_TIME
 from folkrec.files.wanted import PAIR
-from folkrec.runtime.shuffle import Range, Samples, ranges
+from folkrec.runtime.shuffle import Range, Samples, narrowed, ranges
 from folkrec.runtime.stage import Job
 from folkrec.store.chunked import Chunked
 from folkrec.store.joined import Joined
 from folkrec.store.pieces import Bulk
 from folkrec.tensor.changes import REMOVALS, REMOVED_BY, Kind
-from folkrec.tensor.counting import Draft, Source
+from folkrec.tensor.drafts import Draft, Source
 from folkrec.tensor.encode import Run
 from folkrec.tensor.matching import check_marked, check_new
 from folkrec.tensor.numbering import IdRuns, Lookup, numbered
@@ -59,7 +59,8 @@ class _Renumbering(NamedTuple):
         return rows if self.forgotten is None else rows.take(~self.forgotten.whole()[rows.user] | (rows.user < 0))
 
 
-def merge(job: Job, inputs: Sequence[Sorted], forgotten: Forgotten) -> Draft:
+def merge(job: Job, inputs: Sequence[Sorted], forgotten: Forgotten, *, for_one_pass: bool) -> Draft:
+    """A draft that serves only one pass merges its rows as they are read, which saves writing them."""
     ids, lookups = numbered(job, [own.ids for own in inputs])
     placed = list(zip(inputs, lookups, strict=True))
     if any(own.kind in _MATCHED for own in inputs):
@@ -84,11 +85,14 @@ def merge(job: Job, inputs: Sequence[Sorted], forgotten: Forgotten) -> Draft:
         if own.kind not in REMOVALS
         for source in own.sources
     ]
-    renumbered = job.map("renumber", _renumbered, runs)
-    job.discard([own.ids for own in inputs])  # a run's rows lie in one piece with its ids
-    rows = job.map("merge rows", _merged_rows, ranges(renumbered))
-    job.discard(renumbered)
-    return Draft([part.read for part in rows], ids, tuple(rows[0].extras))
+    renumbered = job.start("renumber", _renumbered, each=runs)
+    job.discard([own.ids for own in inputs], after=renumbered)  # a run's rows lie in one piece with its ids
+    sorted_runs = job.wait(narrowed(job, "rows", renumbered, _merged_run))
+    sources: list[Source] = [partial(_merged_rows, span) for span in ranges(sorted_runs)]
+    if not for_one_pass:
+        sources = [rows.read for rows, _ in job.map("merge rows", _merged_run, ranges(sorted_runs))]
+        job.discard(sorted_runs)
+    return Draft(sources, ids, tuple(sorted_runs[0][0].extras))
 
 
 def _check_pairs(task: tuple[str, Chunked, list[tuple[Kind, str, Lookup]]]) -> None:
@@ -135,13 +139,20 @@ def _are_forgotten(forgotten: Forgotten, users: Chunked, span: tuple[int, int]) 
 
 
 def _renumbered(run: _Renumbering) -> tuple[BulkRows, Samples]:
-    rows = run.rows()
+    return _as_run(run.rows())
+
+
+def _merged_run(span: Range[BulkRows]) -> tuple[BulkRows, Samples]:
+    return _as_run(_merged_rows(span))
+
+
+def _as_run(rows: Rows) -> tuple[BulkRows, Samples]:
     return rows.bulk(), Samples.of(lambda some: rows.take(some).post_keys())
 
 
-def _merged_rows(span: Range[BulkRows]) -> BulkRows:
-    parts = []
-    for run, start, stop in span.slices:
+def _merged_rows(span: Range[BulkRows]) -> Rows:
+    def part(run: BulkRows, start: int, stop: int) -> Rows:
         around = run.read(start, stop)
-        parts.append(around.take(span.trim(around.post_keys())))
-    return Rows.joined(parts).tidy().bulk()
+        return around.take(span.trim(around.post_keys()))
+
+    return Rows.joined(span.read(part)).tidy()

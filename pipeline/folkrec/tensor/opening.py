@@ -11,7 +11,7 @@ from folkrec.files.inputs import InputFile
 from folkrec.files.reader import Reader
 from folkrec.files.tag_lists import WHOLE
 from folkrec.files.wanted import Wanted
-from folkrec.store.objects import is_remote, read_each
+from folkrec.store.objects import each_at_once, is_remote
 
 _MOST_HEADERS = 50  # different ones, that are compared with each other
 
@@ -21,7 +21,7 @@ def open_all(sources: Sequence[tuple[InputFile, Wanted]]) -> list[Reader | None]
 
     Positions in the options are for the files that need them, where there are any: the others keep their own names.
     """
-    each = partial(read_each, remote=any(is_remote(file.location) for file, _ in sources))
+    each = partial(each_at_once, remote=any(is_remote(file.location) for file, _ in sources))
     has_positions = any(wanted != wanted.without_positions() for _, wanted in sources)
     by_name = each(lambda source: _by_name(*source) if has_positions else None, sources)
     if all(by_name):

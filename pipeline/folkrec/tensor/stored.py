@@ -115,10 +115,8 @@ class Tensor(Ids):
     def blocks(self, *, max_users: int = 1 << 16) -> list[Block]:
         """Ranges of users with like amounts of data. They follow from the data alone, never from the machine."""
         bounds = self.snapshot.array("tensor/indptr").whole() + self.posts.indptr.whole()
-        total = int(bounds[-1])
-        count = max(-(-total // BLOCK_ENTRIES), min(total // _ENTRIES_WORTH_SPLITTING * 2, _MOST_SMALL_BLOCKS), 1)
         blocks: list[Block] = []
-        for start, stop in pairwise(balanced(bounds, count)):
+        for start, stop in pairwise(balanced(bounds, block_count(self.sizes))):
             cuts = np.linspace(start, stop, -(-(stop - start) // max_users) + 1).astype(int)
             blocks.extend(pairwise(cuts.tolist()))
         return blocks
@@ -206,6 +204,11 @@ class Tensor(Ids):
         """Those that `rows` have."""
         arrays = {"rating": "disliked/indptr", "weight": POST_COLUMNS["weight"]}
         return [name for name, path in arrays.items() if self.snapshot.holds(path)]
+
+
+def block_count(sizes: Sizes) -> int:
+    total = sizes.posts + sizes.assignments
+    return max(-(-total // BLOCK_ENTRIES), min(total // _ENTRIES_WORTH_SPLITTING * 2, _MOST_SMALL_BLOCKS), 1)
 
 
 def block_bytes(sizes: Sizes, per_entry: float) -> float:

@@ -50,7 +50,7 @@ def sampled_run(text: pa.Array) -> tuple[Texts, Samples]:
     stride = min(max(chunked.CHUNK_BYTES // texts.width, 1), shuffle.STRIDE)
     rows = np.arange(0, len(text), stride)
     weights = np.diff(texts.bounds.read()[np.append(rows, len(text))]) + stride * _OVERHEAD_BYTES
-    return texts, Samples(text.take(arrow.from_numbers(rows)).to_pylist(), stride, weights)
+    return texts, Samples(text.take(arrow.from_numbers(rows)).to_pylist(), stride, weights, text[-1:].to_pylist())
 
 
 class JoinedTexts(Joined):

@@ -9,6 +9,7 @@ from folkrec.core.indexing import pair_keys
 from folkrec.core.sizes import Sizes
 from folkrec.core.text import MIB
 from folkrec.runtime.budget import Cost
+from folkrec.runtime.graph import later
 from folkrec.runtime.shuffle import Entries, regrouped_matrix
 from folkrec.runtime.stage import Facts, Job, Stage
 from folkrec.store.chunked import Matrix
@@ -35,7 +36,7 @@ def _cost(sizes: Sizes) -> Cost:
         resident={"borders": 8 * max(sizes.items, sizes.tags)},
         reusable={"the tensor, which is passed over three times": 4 * sizes.assignments + 8 * sizes.posts},
         stored=stored,
-        scratch={**stored, "runs": 12 * sizes.assignments},
+        scratch={**stored, "runs": 12 * entries},
         seconds={"start": 0.1, "sorting": 3e-7 * (sizes.posts + sizes.assignments)},
     )
 
@@ -43,16 +44,19 @@ def _cost(sizes: Sizes) -> Cost:
 def _build(job: Job) -> Facts:
     tensor = Tensor.of(job.snapshot)
     sizes, blocks = tensor.sizes, tensor.blocks()
-    item_users = regrouped_matrix(job, "item users", partial(_item_users, tensor), blocks, sizes.items)
+    item_users = regrouped_matrix(job, "item users", _item_users, tensor, each=blocks, n_rows=sizes.items)
     described = [
         *(partial(_item_tags, tensor, block) for block in blocks),
         *(partial(_catalogue, tensor, span) for span in tensor.catalogue_spans()),
     ]
-    item_tags = regrouped_matrix(job, "item tags", operator.call, described, sizes.items)
-    tag_items = regrouped_matrix(job, "tag items", partial(_flipped, item_tags), item_tags.tiles(), sizes.tags)
-    tag_users = regrouped_matrix(job, "tag users", partial(_tag_users, tensor), blocks, sizes.tags)
-    matrices = Transposes(item_users, item_tags, tag_items, tag_users)
-    job.publish({f"transposes/{name}": matrix for name, matrix in matrices._asdict().items()})
+    item_tags = regrouped_matrix(job, "item tags", operator.call, each=described, n_rows=sizes.items)
+    tiles = later(Matrix.tiles, item_tags)
+    tag_items = regrouped_matrix(
+        job, "tag items", _flipped, item_tags, each=tiles, about=len(blocks), n_rows=sizes.tags
+    )
+    tag_users = regrouped_matrix(job, "tag users", _tag_users, tensor, each=blocks, n_rows=sizes.tags)
+    matrices = item_users, item_tags, tag_items, tag_users
+    job.publish({f"transposes/{name}": own for name, own in zip(Transposes._fields, matrices, strict=True)})
     return {}
 
 

@@ -1,8 +1,7 @@
 """Builds the graph from the tensor, with or without some of its posts."""
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -17,6 +16,7 @@ from folkrec.methods.blend import catalogue, graph
 from folkrec.methods.blend.graph import ITEM_TRAITS, TAG_TRAITS, GraphFiles, Traits, head_places, head_size, on_head
 from folkrec.methods.tall import Fibres
 from folkrec.methods.timeline import Timeline, trends_of
+from folkrec.runtime.graph import Later, Step, later, together
 from folkrec.runtime.stage import Job
 from folkrec.store.chunked import Chunked, Matrix
 from folkrec.store.joined import Joined, joined_matrix
@@ -29,7 +29,7 @@ TAG_WEIGHT = 0.5  # of the tag rows against the user rows, in the spectral basis
 _TAG_COUNT_EXPONENT = 0.75  # a step from a tag to an item weighs their count to this power
 _OLD_POST_WEIGHT, _POST_HALF_LIFE = 0.1, 0.1  # a neighbour's post weighs the first plus what is left after its age
 _SPREE_EXPONENT = 0.25  # one user's many posts make less of a trend than many users' few
-_PASSES = 4
+_PASSES = tall.Passes(4)
 _HALF_GAIN_AT = 20  # the singular value at which the filter passes half
 
 
@@ -77,61 +77,74 @@ class _Rows(NamedTuple):
         return cls(bulk_matrix(rows), Bulk(side_by_side(names, traits)))
 
 
+class _Head(NamedTuple):
+    items: Bulk  # the most posted, ascending
+    keys: Bulk  # for random draws
+    tag_rows: Fibres  # of the matrix behind the basis
+
+
 _TRAITS_BY_TAGS = ("tags", "assignments", "tag popularity", "tag scale")
 
 
-def build(job: Job, tensor: Tensor, seed: int, held: Mapping[str, Chunked] | None = None, cut: float = 0) -> GraphFiles:
+def build(
+    job: Job, tensor: Tensor, seed: int, held: Mapping[str, Chunked] | None = None, cut: float = 0
+) -> Later[GraphFiles]:
     """Without the entries whose keys are `held`. With times, those must be all the posts after the `cut`."""
     sizes = tensor.sizes
     listed = job.one("catalogue", catalogue.of, tensor) if sizes.catalogue else None
     data = Data.of(tensor, held or {}, listed.broad if listed else {})
 
-    def over(step: str, counts: Counts, task: Callable[..., R], *arguments: Any) -> list[R]:
-        return job.map(step, partial(task, counts, *arguments), counts.matrix.tiles() or [(0, 0)])
+    def over(step: str, counts: Counts, task: Callable[..., R], *shared: Any) -> Step[R]:
+        return job.start(step, task, counts, *shared, each=later(_tiles, counts), about=counts.matrix.most_tiles)
 
-    user_degrees = Joined(over("user degrees", data.user_items, _degrees))
-    tag_degrees = Joined(over("tag degrees", data.tag_users, _degrees))
+    user_degrees = later(Joined, over("user degrees", data.user_items, _degrees))
+    tag_degrees = later(Joined, over("tag degrees", data.tag_users, _degrees))
     tag_items, tag_traits = _joined(TAG_TRAITS, over("tag rows", data.tag_items, _tag_rows, tag_degrees, sizes.items))
     item_tags, by_tags = _joined(_TRAITS_BY_TAGS, over("item tags", data.item_tags, _item_tags, tag_traits))
     item_users, item_traits = _joined(
         ITEM_TRAITS, over("item users", data.item_users, _item_users, user_degrees, by_tags)
     )
-    user_items = joined_matrix(over("user rows", data.user_items, _user_rows, item_traits))
-
-    head, head_keys, tag_rows = job.one("head", partial(_head, tensor, item_traits, item_tags), tag_traits)
-    user_rows = over("spectral rows", data.user_items, _spectral_rows, item_traits, head)
-    files = GraphFiles(
-        user_items=user_items,
-        item_users=item_users,
-        item_tags=item_tags,
-        tag_items=tag_items,
-        item_traits=item_traits,
-        tag_traits=tag_traits,
-        head=head,
-        basis=_basis(job, [tag_rows, *user_rows], head_keys, seed),
-    )
+    head = job.start_one("head", _head, tensor, item_traits, item_tags, tag_traits)
+    user_rows = over("spectral rows", data.user_items, _spectral_rows, item_traits, head.attribute("items"))
+    parts: dict[str, Any] = {
+        "user_items": later(joined_matrix, over("user rows", data.user_items, _user_rows, item_traits)),
+        "item_users": item_users,
+        "item_tags": item_tags,
+        "tag_items": tag_items,
+        "item_traits": item_traits,
+        "tag_traits": tag_traits,
+        "head": head.attribute("items"),
+        "basis": _basis(job, head, user_rows, head_size(sizes), seed),
+    }
     if listed:
-        unposted = job.one("unposted", partial(catalogue.unposted_items, listed.item_tags, item_traits), sizes.tags)
-        files = replace(files, catalogue=listed.item_tags, unposted_items=unposted)
-    if not sizes.timed_posts:
-        return files
-    timeline = Timeline(tensor.post_ages, cut)
-    recent_items = job.map("recent rows", partial(_recent_rows, timeline, item_traits), timeline.ages.tiles())
-    item_times = job.one("trends", partial(_item_times, timeline), sizes.items)
-    return replace(files, recent_items=joined_matrix(recent_items), item_times=Traits(graph.ITEM_TIMES, item_times))
+        unposted = job.start_one("unposted", catalogue.unposted_items, listed.item_tags, item_traits, sizes.tags)
+        parts |= {"catalogue": listed.item_tags, "unposted_items": unposted}
+    if sizes.timed_posts:
+        timeline = Timeline(tensor.post_ages, cut)
+        recent_items = job.start("recent rows", _recent_rows, timeline, item_traits, each=timeline.ages.tiles())
+        item_times = later(Traits, graph.ITEM_TIMES, job.start_one("trends", _item_times, timeline, sizes.items))
+        parts |= {"recent_items": later(joined_matrix, recent_items), "item_times": item_times}
+    return later(GraphFiles, **parts)
 
 
-def _joined(names: Sequence[str], parts: Sequence[_Rows]) -> tuple[Matrix, Traits]:
-    return joined_matrix([part.matrix for part in parts]), Traits(names, Joined(part.traits for part in parts))
+def _tiles(counts: Counts) -> list[Tile]:
+    return counts.matrix.tiles() or [(0, 0)]
 
 
-def _basis(job: Job, rows: Sequence[Fibres], keys: Chunked, seed: int) -> Chunked:
-    """The rows' leading right singular vectors, each scaled by the root of the filter's gain."""
-    rank = min(graph.COMPONENTS, len(keys))
-    start = tall.random_basis(job, "start", keys, rank, [seed, 3])
-    singular, values = tall.leading_vectors(job, "basis", rows, start, rank, lambda passes, _: passes == _PASSES)
-    gains = values / (values + values[min(_HALF_GAIN_AT, len(values) // 4)] + 1e-30)
-    return tall.combined(job, "filter", [(singular, np.diag(np.sqrt(gains)))]).rows
+def _joined(names: Sequence[str], parts: Step[_Rows]) -> tuple[Later[Matrix], Later[Traits]]:
+    return later(joined_matrix, parts.each("matrix")), later(Traits, names, later(Joined, parts.each("traits")))
+
+
+def _basis(job: Job, head: Later[_Head], user_rows: Step[Fibres], size: int, seed: int) -> Later[Joined]:
+    """The leading right singular vectors of the tags' and users' rows, each scaled by the root of the filter's gain."""
+    rank, rows = min(graph.COMPONENTS, size), later(operator.add, together(head.attribute("tag_rows")), user_rows)
+    start = tall.random_basis(job, "start", head.attribute("keys"), (size, rank), [seed, 3])
+    singular, values = tall.leading_vectors(job, "basis", rows, user_rows.size + 1, start, rank, _PASSES)
+    return tall.combined(job, "filter", [singular], later(_filter, values)).rows
+
+
+def _filter(values: np.ndarray) -> np.ndarray:
+    return np.diag(np.sqrt(values / (values + values[min(_HALF_GAIN_AT, len(values) // 4)] + 1e-30)))
 
 
 def _degrees(counts: Counts, tile: Tile) -> Bulk:
@@ -198,8 +211,7 @@ def _item_times(timeline: Timeline, n_items: int) -> Bulk:
     return Bulk(np.column_stack([trends.sums, first_ages, trends.last_age]))
 
 
-def _head(tensor: Tensor, item_traits: Traits, item_tags: Matrix, tag_traits: Traits) -> tuple[Bulk, Bulk, Fibres]:
-    """The most posted items, their keys for random draws, and the tags' rows of the matrix behind the basis."""
+def _head(tensor: Tensor, item_traits: Traits, item_tags: Matrix, tag_traits: Traits) -> _Head:
     size = head_size(tensor.sizes)
     head = np.sort(falling_order(item_traits.whole().column("posts").copy())[:size])
     by_item = _tf_idf(item_tags.select(head), tag_traits).unit()
@@ -207,7 +219,7 @@ def _head(tensor: Tensor, item_traits: Traits, item_tags: Matrix, tag_traits: Tr
     keys = pair_keys(places, by_item.rows())
     order = np.argsort(keys)
     by_tag = Csr.from_keys(keys[order], TAG_WEIGHT * by_item.values[order], len(tags))
-    return Bulk(head), Bulk(keys_of(tensor.ids("item", head))), Fibres.of(by_tag, size)
+    return _Head(Bulk(head), Bulk(keys_of(tensor.ids("item", head))), Fibres.of(by_tag, size))
 
 
 def _spectral_rows(counts: Counts, item_traits: Traits, head: Chunked, tile: Tile) -> Fibres:

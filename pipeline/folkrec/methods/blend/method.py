@@ -69,7 +69,7 @@ class Blend(Method[BlendSettings, BlendScorer]):
 
     def _store_graph(self, job: Job) -> Facts:
         tensor = Tensor.of(job.snapshot)
-        job.publish(building.build(job, tensor, self.seed).contents())
+        job.publish(job.wait(building.build(job, tensor, self.seed)).contents())
         return {}
 
 

@@ -18,6 +18,7 @@ from folkrec.methods.blend.holding import Held
 from folkrec.methods.blend.openings import last_hit_rate
 from folkrec.methods.blend.walker import Walker
 from folkrec.methods.timeline import Timeline, window_cuts
+from folkrec.runtime.graph import Step
 from folkrec.runtime.stage import Facts, Job
 from folkrec.store.joined import Joined
 from folkrec.store.pieces import Bulk
@@ -42,23 +43,23 @@ class _Examples(NamedTuple):
 def fit_ranker(seed: int, job: Job) -> Facts:
     tensor = Tensor.of(job.snapshot)
     if not tensor.sizes.timed_posts:
-        examples = _examples_of(job, tensor, seed, job.one("hold out", partial(holding.by_lot, tensor), seed))
-        return job.one("fit", _fit, examples)
+        held = job.one("hold out", partial(holding.by_lot, tensor), seed)
+        return job.wait(job.start_one("fit", _fit, _examples_of(job, tensor, seed, held)))
     cuts = job.one("cuts", partial(window_cuts, tensor), MOST_WINDOWS) or [0.0]
     examples, users = [], 0
     for number, window in enumerate(pairwise([0.0, *cuts]), 1):
         if users < holding.MOST_USERS:  # or else the latest windows are enough
             part = job.part(f"window {number}")
             held = part.one("hold out", partial(holding.after, tensor, seed), window)
-            examples += _examples_of(part, tensor, seed, held)
+            examples.append(_examples_of(part, tensor, seed, held))
             users += len(held.users)
-    return job.one("fit", _fit, examples)
+    return job.wait(job.start_one("fit", _fit, *examples))
 
 
-def _examples_of(job: Job, tensor: Tensor, seed: int, held: Held) -> list[_Examples]:
+def _examples_of(job: Job, tensor: Tensor, seed: int, held: Held) -> Step[_Examples]:
     graph = building.build(job, tensor, seed, held.keys, held.cut)
     groups = spans(len(held.users), min(_USERS_IN_TASK, len(held.users) // 2 + 1)) or [(0, 0)]
-    return job.map("examples", partial(_examples, tensor, graph, held), groups)
+    return job.start("examples", _examples, tensor, graph, held, each=groups)
 
 
 def _examples(tensor: Tensor, files: GraphFiles, held: Held, span: tuple[int, int]) -> _Examples:
@@ -89,7 +90,8 @@ def _among(keys: np.ndarray, sorted_keys: np.ndarray) -> np.ndarray:
     return np.searchsorted(sorted_keys, keys, "right") > np.searchsorted(sorted_keys, keys)
 
 
-def _fit(examples: Sequence[_Examples]) -> Facts:
+def _fit(*by_window: Sequence[_Examples]) -> Facts:
+    examples = [own for window in by_window for own in window]
     arrays = zip(*(own.arrays for own in examples), strict=True)
     items, values, best, habits, traits, targets = (Joined(parts).read() for parts in arrays)
     found = Candidates(

@@ -1,7 +1,6 @@
 """The two methods: what they store, what that costs, and their reasons."""
 
 from abc import abstractmethod
-from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -18,9 +17,10 @@ from folkrec.methods.diffusion import scorer as scoring
 from folkrec.methods.diffusion.scorer import DiffusionScorer
 from folkrec.methods.diffusion.weights import Weighting, idf_by_users
 from folkrec.runtime.budget import Cost
+from folkrec.runtime.graph import later
 from folkrec.runtime.shuffle import Entries, regrouped_matrix
 from folkrec.runtime.stage import Facts, Job, Stage
-from folkrec.store.chunked import Chunked, Matrix
+from folkrec.store.chunked import Matrix
 from folkrec.store.joined import joined_matrix
 from folkrec.store.pieces import Bulk, bulk_matrix
 from folkrec.store.snapshot import Snapshot
@@ -92,15 +92,14 @@ class _Spreading(Method[S, DiffusionScorer]):
     def _build(self, job: Job) -> Facts:
         """Store the shares by user, and again by item with the heaviest items first."""
         tensor = Tensor.of(job.snapshot)
-        shares = joined_matrix(job.map("weights", partial(_block_shares, self.weighting(), tensor), tensor.blocks()))
-        order = job.one("order items", partial(_heaviest_first, tensor.sizes.items), shares)
-        entries = partial(_by_position, shares, order.position)
-        contents: dict[str, Chunked | Matrix] = {
+        parts = job.start("weights", _block_shares, self.weighting(), tensor, each=tensor.blocks())
+        shares, n_items = later(joined_matrix, parts), tensor.sizes.items
+        order = job.start_one("order items", _heaviest_first, n_items, shares)
+        entries, tiles = (_by_position, shares, order.attribute("position")), tensor.posts.tiles()
+        contents = {
             "shares": shares,
-            "inflows": regrouped_matrix(job, "inflows", entries, shares.tiles(), tensor.sizes.items),
-            "inflow_item": order.item,
-            "inflow_total": order.total,
-            "inflow_reach": order.reach,
+            "inflows": regrouped_matrix(job, "inflows", *entries, each=tiles, n_rows=n_items),
+            **{f"inflow_{name}": order.attribute(name) for name in ("item", "total", "reach")},
         }
         job.publish({f"{self.name}/{name}": content for name, content in contents.items()})
         return {}

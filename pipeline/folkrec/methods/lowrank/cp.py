@@ -1,7 +1,5 @@
 """CP decomposition by alternating least squares, kept as a Tucker model with a diagonal core."""
 
-from functools import partial
-
 import numpy as np
 
 from folkrec.core.csr import power
@@ -16,26 +14,26 @@ from folkrec.store.pieces import Bulk
 def _solve(problem: Problem) -> Model:
     job, sizes, rank = problem.job, problem.sizes, problem.ranks[0]
     factors = {
-        "item": tall.random_tall(job, "start items", problem.keys("item"), rank, [problem.seed, 1]),
-        "tag": tall.random_tall(job, "start tags", problem.keys("tag"), rank, [problem.seed, 2]),
+        "item": tall.random_tall(job, "start items", *problem.start("item", rank), [problem.seed, 1]),
+        "tag": tall.random_tall(job, "start tags", *problem.start("tag", rank), [problem.seed, 2]),
     }
-    grams = {mode: factor.gram for mode, factor in factors.items()}
+    grams = {mode: job.wait(factor.gram) for mode, factor in factors.items()}
     fits: list[float] = []
     while not problem.has_settled(fits) and len(fits) < problem.options.sweeps:
         for mode in ("user", "item", "tag"):
             step, old = f"sweep {len(fits) + 1} {mode}s", factors.get(mode)
             rows = factors["item"].rows, factors["tag"].rows
             if mode == "user":
-                product = Tall(job.map(step, partial(_user_pass, *rows), problem.blocks))
+                product = Tall.of(job.start(step, _user_pass, *rows, each=problem.blocks))
             else:
-                partials = job.map(step, partial(_pass, factors["user"].rows, *rows, mode), problem.blocks)
+                partials = job.start(step, _pass, factors["user"].rows, *rows, mode, each=problem.blocks)
                 product = tall.summed(job, f"{step} sums", partials, factors[mode])
-            square = product.gram
+            square = job.wait(product.gram)
             others = np.prod([gram for name, gram in grams.items() if name != mode], axis=0)
             solver = np.linalg.pinv(others, 1e-7, hermitian=True)
             weights = np.sqrt(np.maximum(np.diag(solver @ square @ solver), 0))
             scaled = solver * power(weights, -1)
-            factors[mode] = tall.combined(job, f"{step} solve", [(product, scaled)])
+            factors[mode] = tall.combined(job, f"{step} solve", [product], scaled)
             grams[mode] = scaled.T @ square @ scaled
             job.discard(old.stripes if old else [])
         fits.append(min(float(np.sum(solver * square)) / sizes.assignments, 1.0))

@@ -62,6 +62,10 @@ class Problem:
     options: TensorSettings
     seed: int
 
+    def start(self, axis: str, width: int) -> tuple[Chunked, tuple[int, int]]:
+        """The keys and the shape of a random factor."""
+        return self.keys(axis), (self.sizes.along(axis), width)
+
     def has_settled(self, fits: list[float]) -> bool:
         return len(fits) > 1 and abs(fits[-1] - fits[-2]) <= self.options.tolerance * fits[-1]
 
@@ -127,7 +131,7 @@ class Decomposition:
         blocks = job.map("blocks", partial(_localised, tensor), tensor.blocks())
         model = self.solve(Problem(job, tensor.sizes, tensor.lot_keys, blocks, ranks, options, seed))
         factors = {f"{self.name}/{axis}_factor": tall.rows for axis, tall in zip(AXES, model.factors, strict=True)}
-        job.publish({f"{self.name}/core": job.one("core", Bulk, model.core.astype(np.float32)), **factors})
+        job.publish({f"{self.name}/core": job.start_one("core", Bulk, model.core.astype(np.float32)), **factors})
         notes = []
         if ranks != options.rank:
             notes.append(f"{self.name}: rank {options.rank} is more than this tensor can hold, so it is {ranks}.")

@@ -5,7 +5,6 @@ so that space, the `directions`, stands in for it and improves during every pass
 The start is random: on real data that ends at a better fit, and sooner, than singular vectors of the counts do.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from folkrec.methods import tall
 from folkrec.methods.lowrank.decomposition import Decomposition, Model, PostBlock, Problem, Sweep, tucker_ranks
 from folkrec.methods.tall import Stripe, Tall
+from folkrec.runtime.graph import Later
 from folkrec.store.joined import Joined
 from folkrec.store.pieces import Bulk
 
@@ -30,15 +30,17 @@ class _Passed(NamedTuple):
 def _solve(problem: Problem) -> Model:
     job, (user_rank, item_rank, tag_rank) = problem.job, problem.ranks
     factors = {
-        "item": tall.random_basis(job, "start items", problem.keys("item"), item_rank, [problem.seed, 1]),
-        "tag": tall.random_basis(job, "start tags", problem.keys("tag"), tag_rank, [problem.seed, 2]),
+        "item": tall.random_basis(job, "start items", *problem.start("item", item_rank), [problem.seed, 1]),
+        "tag": tall.random_basis(job, "start tags", *problem.start("tag", tag_rank), [problem.seed, 2]),
     }
 
-    def run(step: str, mode: str, directions: np.ndarray) -> list[_Passed]:
-        task = partial(_pass, factors["item"].rows, factors["tag"].rows, mode, directions)
-        return job.map(step, task, problem.blocks)
+    def run(step: str, mode: str, directions: Any) -> tuple[Later[list[_Passed]], Later[np.ndarray]]:
+        """A pass, and the directions after it."""
+        rows = factors["item"].rows, factors["tag"].rows
+        passed = job.start(step, _pass, *rows, mode, directions, each=problem.blocks)
+        return passed, job.start_one(f"{step} directions", _improved, directions, passed)
 
-    directions = np.random.default_rng([problem.seed, 0]).standard_normal((item_rank * tag_rank, user_rank))
+    directions: Any = np.random.default_rng([problem.seed, 0]).standard_normal((item_rank * tag_rank, user_rank))
     directions = directions @ tall.inverse_root(tall.gram(directions))
 
     fits: list[float] = []
@@ -46,18 +48,17 @@ def _solve(problem: Problem) -> Model:
     while not problem.has_settled(fits) and len(fits) < problem.options.sweeps:
         for mode in factors:
             step = f"sweep {len(fits) + 1} {mode}s"
-            passed = run(step, mode, directions)
-            factors[mode] = tall.stepped(job, step, [own.update for own in passed], factors[mode], momentum)
-            directions = _improved(directions, passed)
-        fits.append(_fit(_core(passed)[1], problem))
+            passed, directions = run(step, mode, directions)
+            factors[mode] = tall.stepped(job, step, passed.each("update"), factors[mode], momentum)
+        fits.append(_fit(_core(job.wait(passed))[1], problem))
         momentum = _MOMENTUM if len(fits) == 1 or fits[-1] > fits[-2] else 0.0  # restart after an overshoot
     converged = problem.has_settled(fits)
 
-    directions = _improved(directions, run("settle users", "user", directions))
-    passed = run("users", "user", directions)
-    whitening, core = _core(passed)
+    _, directions = run("settle users", "user", directions)
+    passed, _ = run("users", "user", directions)
+    whitening, core = _core(job.wait(passed))
     fits[-1] = _fit(core, problem)
-    users = tall.combined(job, "user basis", [(Tall([own.update for own in passed]), whitening)])
+    users = tall.combined(job, "user basis", [Tall(passed.each("update"), len(problem.blocks))], whitening)
     return Model(core.reshape(problem.ranks), (users, factors["item"], factors["tag"]), fits, converged)
 
 

@@ -4,8 +4,6 @@ An unfolding is never formed. Its non-empty columns, the fibres, are listed bloc
 (user, item) fibres lie within a block of users, and (item, tag) fibres within a range of items.
 """
 
-from functools import partial
-
 import numpy as np
 
 from folkrec.core.csr import Csr
@@ -14,7 +12,8 @@ from folkrec.core.sizes import Sizes
 from folkrec.methods import tall
 from folkrec.methods.lowrank.decomposition import Decomposition, Model, PostBlock, Problem, Sweep, tucker_ranks
 from folkrec.methods.tall import Fibres
-from folkrec.runtime.shuffle import Keyed, Range, Samples, as_run, gathered, ranges
+from folkrec.runtime.graph import later
+from folkrec.runtime.shuffle import Keyed, Range, Samples, as_run, gathered, keyed_run, narrowed, ranges
 from folkrec.store.joined import Joined
 from folkrec.tensor.rows import Rows
 
@@ -23,23 +22,23 @@ _OVERSAMPLING = 16
 
 def _solve(problem: Problem) -> Model:
     job, sizes, options = problem.job, problem.sizes, problem.options
-    runs = job.map("sort by item", _by_item_and_tag, problem.blocks)
+    runs = narrowed(job, "by item", job.start("sort by item", _by_item_and_tag, each=problem.blocks), keyed_run)
     unfoldings = {
-        "user": job.map("user fibres", partial(_user_fibres, sizes), ranges(runs)),
-        "item": job.map("item fibres", partial(_item_fibres, sizes), problem.blocks),
-        "tag": job.map("tag fibres", partial(_tag_fibres, sizes), problem.blocks),
+        "user": job.start("user fibres", _user_fibres, sizes, each=later(ranges, runs), about=runs.size),
+        "item": job.start("item fibres", _item_fibres, sizes, each=problem.blocks),
+        "tag": job.start("tag fibres", _tag_fibres, sizes, each=problem.blocks),
     }
-    job.discard(runs)
-    factors = []
+    job.discard(runs, after=unfoldings["user"])
+    factors, passes = [], tall.Passes(options.sweeps, options.tolerance / 10)
     for number, (mode, blocks) in enumerate(unfoldings.items()):
-        length, rank = sizes.along(mode), problem.ranks[number]
-        start = tall.random_basis(
-            job, f"start {mode}s", problem.keys(mode), min(rank + _OVERSAMPLING, length), [problem.seed, number]
-        )
-        done = lambda passes, gain: passes >= options.sweeps or gain <= options.tolerance / 10  # noqa: E731
-        factors.append(tall.leading_vectors(job, f"{mode}s", blocks, start, rank, done)[0])
+        rank = problem.ranks[number]
+        width = min(rank + _OVERSAMPLING, sizes.along(mode))
+        start = tall.random_basis(job, f"start {mode}s", *problem.start(mode, width), [problem.seed, number])
+        factors.append(tall.leading_vectors(job, f"{mode}s", blocks, blocks.size, start, rank, passes)[0])
     users, items, tags = factors
-    core = tall.total(job.map("project", partial(_projected, users.rows, items.rows, tags.rows), problem.blocks))
+    core = tall.total(
+        job.wait(job.start("project", _projected, users.rows, items.rows, tags.rows, each=problem.blocks))
+    )
     return Model(core, (users, items, tags), [min(float(np.square(core).sum()) / sizes.assignments, 1.0)])
 
 
