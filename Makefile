@@ -16,7 +16,7 @@ demo: setup
 	$(BIN)/folkrec demo
 
 test: setup
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .

@@ -104,6 +104,14 @@ def s3(monkeypatch):
 
 
 @pytest.fixture
+def several_blocks(monkeypatch):
+    """Cuts the generated data into a few blocks and tiles."""
+    monkeypatch.setattr("folkrec.tensor.stored.BLOCK_ENTRIES", 4000)
+    monkeypatch.setattr("folkrec.store.chunked.TILE_ENTRIES", 1500)
+    monkeypatch.setattr("folkrec.runtime.shuffle.RANGE_ROWS", 3000)
+
+
+@pytest.fixture
 def small_blocks(monkeypatch):
     """Shrinks every unit of work, so that small data crosses all the borders that large data does."""
     for name, value in {

@@ -30,7 +30,7 @@ def time_at(rows, share):
     return times[min(int(share * len(times)), len(times) - 1)]
 
 
-def test_six_windows_equal_a_split_by_hand(rows, tmp_path, small_blocks):
+def test_six_windows_equal_a_split_by_hand(rows, tmp_path, several_blocks):
     found = evaluate(rows, method="probs", report=tmp_path / "report.html")
     posts, gains, discounts = posts_of(rows), {True: [], False: []}, 1 / np.log2(np.arange(10) + 2)
     for percent, split in zip(range(70, 100, 5), found["splits"], strict=True):

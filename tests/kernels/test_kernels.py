@@ -5,7 +5,7 @@ import pytest
 from folkrec.core.csr import Csr
 from folkrec.core.indexing import falling_order, offsets, pair_keys
 from folkrec.kernels import products, top, tucker
-from folkrec.kernels.blend import gather_candidates
+from folkrec.kernels.blend import best_of_head, gather_candidates
 from folkrec.kernels.search import FLOOR, Sorted, search
 
 
@@ -129,3 +129,21 @@ def test_the_bounded_search_is_exact(random, skew):
             assert indices.tolist() == best(row, row >= FLOOR, len(indices), np.arange(len(row)))
             np.testing.assert_allclose(scores[indices >= 0], row[indices[indices >= 0]], 1e-4)
     assert not skew or computed.sum() < 0.05 * cells.size
+
+
+@pytest.mark.parametrize("levels", [2, 30, 10**6], ids=["all tied", "some ties", "distinct"])
+@pytest.mark.parametrize("width", [1, 7, 200, 400])
+def test_selection_without_a_heap_equals_a_sort(levels, width):
+    random = np.random.default_rng(levels)
+    values, precedence = random.integers(-levels // 2, levels, (5, 300)).astype(np.float32), random.permutation(300)
+    precedence, columns = precedence.astype(np.int32), np.arange(300, dtype=np.int32)
+    orders = [np.lexsort((precedence, -row)) for row in values]
+    matrix = Csr(np.arange(6) * 300, np.tile(columns, 5), values.ravel())
+    kept = top.strongest(matrix, width, precedence)
+    assert [kept.row(k)[0].tolist() for k in range(5)] == [sorted(order[:width]) for order in orders]
+
+    seen, allowed = matrix.where(random.random(1500) < 0.2), random.random(300) < 0.8
+    found = best_of_head(values.copy(), np.ones(5, np.float32), columns, columns, seen, allowed, precedence, width)
+    for k, order in enumerate(orders):
+        is_open = allowed[order] & (values[k, order] >= 1) & ~np.isin(order, seen.row(k)[0])
+        assert set(found[k]) - {-1} == set(order[is_open][:width])

@@ -189,7 +189,7 @@ def test_the_reported_accuracy_by_time_holds(file, reported):
     assert accuracy(DATA / file)[0] == pytest.approx(reported, abs=1e-3)
 
 
-def test_the_trends_and_recent_signals_agree_with_dense_numpy(generated_with_times, tmp_path, small_blocks):
+def test_the_trends_and_recent_signals_agree_with_dense_numpy(generated_with_times, tmp_path, several_blocks):
     rows = pd.read_csv(generated_with_times, keep_default_na=False)
     folkrec.run(rows, store := tmp_path / "s", quiet=True)
     ages = (1 - rows.groupby(["user", "item"]).timestamp.min().rank(method="max", pct=True)).unstack().to_numpy()

@@ -14,21 +14,25 @@ def table(users, items, tags):
     return pa.table({"user": users, "item": items, "tag": tags})
 
 
-@pytest.mark.parametrize("shape", ["one user with 50,000 items", "one item for all of 20,000 users"])
-def test_hubs_make_no_square_array(tmp_path, method, shape):
-    many = np.arange(50_000 if "one user" in shape else 20_000)
+@pytest.fixture(scope="module", params=["one user with 50,000 items", "one item for all of 20,000 users"])
+def hubs(request, tmp_path_factory):
+    """The input, and a store to which each method adds its own stages."""
+    is_user = "one user" in request.param
+    many = np.arange(50_000 if is_user else 20_000)
     hub, others = np.r_[many * 0, 1 + many[:3000] % 50], np.r_[many, many[:3000] * 5]
-    source = table(*((hub, others) if "one user" in shape else (others, hub)), others % 7)
+    return table(*((hub, others) if is_user else (others, hub)), others % 7), tmp_path_factory.mktemp("hubs") / "store"
+
+
+def test_hubs_make_no_square_array(hubs, method):
+    source, store = hubs
     tracemalloc.start()
     try:
-        folkrec.run(
-            source, tmp_path / "s", method=method, workers=1, set={"tensor.sweeps": 2, "tensor.rank": 4}, quiet=True
-        )
+        folkrec.run(source, store, method=method, workers=1, set={"tensor.sweeps": 2, "tensor.rank": 4}, quiet=True)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert peak < 400e6  # a square array of bytes alone would pass this
-    assert len(folkrec.recommend(tmp_path / "s", "1")) == 10
+    assert len(folkrec.recommend(store, "1", method=method)) == 10
 
 
 def test_rows_sort_when_no_single_key_can_hold_them():

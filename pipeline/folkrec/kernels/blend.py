@@ -4,9 +4,13 @@ import numpy as np
 
 from folkrec.core import scratch
 from folkrec.core.csr import Csr
-from folkrec.kernels.jit import kernel
+from folkrec.kernels.fetching import fetch_ahead
+from folkrec.kernels.jit import helper, kernel
 from folkrec.kernels.products import accumulate
-from folkrec.kernels.top import clear, is_open, offer
+from folkrec.kernels.select import best_sums, bits_of, keep_best
+from folkrec.kernels.top import BY_INDEX, EVERYTHING
+
+_LOWERED, _LOWERINGS = 0.6, 16  # each try lowers the level by this factor
 
 
 def gather_candidates(
@@ -43,7 +47,7 @@ def _gather_candidates(
     for quota in quotas:
         width += quota
     items, values = np.full((n_users, width), -1, np.int32), np.zeros((len(lefts), n_users, width), np.float32)
-    touched, only = np.empty(len(sums) + 1, np.int32), np.int64(0)
+    touched, keys, best = _room(len(sums))
     for user in range(n_users):
         size = 0
         for item in given[user]:
@@ -52,19 +56,16 @@ def _gather_candidates(
                 size += 1
         for walk in range(len(lefts)):
             count = accumulate(lefts[walk], user, rights[walk], sums, touched)
-            if quotas[walk]:
-                best, scores = np.empty((1, quotas[walk]), np.int32), np.empty((1, quotas[walk]))
-                clear(best, scores, only)
-                for k in range(count):
-                    item = touched[k]
-                    if sums[np.uint32(item)] >= scores[0, 0] and is_open(seen, allowed, user, item):
-                        offer(best, scores, only, item, sums[item], precedence)
-                for item in best[0]:
-                    if item >= 0 and not taken[item]:
-                        items[user, size], taken[item] = item, True
-                        size += 1
             for place in range(size):
                 values[walk, user, place] = sums[items[user, place]]
+            if quotas[walk]:
+                for k in range(
+                    best_sums(sums, touched[:count], seen, user, allowed, precedence, quotas[walk], keys, best)
+                ):
+                    item = best[k]
+                    if not taken[item]:
+                        items[user, size], values[walk, user, size], taken[item] = item, sums[item], True
+                        size += 1
             for k in range(count):
                 sums[np.uint32(touched[k])] = 0
         for place in range(size):
@@ -73,23 +74,89 @@ def _gather_candidates(
 
 
 @kernel
-def offer_dense(
+def _room(columns: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return np.empty(columns + 1, np.int32), np.empty(columns + 1, np.int32), np.empty(columns + 1, np.int32)
+
+
+def strongest_products(left: Csr, right: Csr, n_columns: int, width: int, excluded: Csr) -> Csr:
+    """The `width` largest of each row of ``left @ right``, in no order. Both matrices are non-negative."""
+    result = Csr.with_room(left.n_rows, left.n_rows * width)
+    _strongest_products(
+        left, right, scratch.zeros(n_columns, np.float32), width, excluded, EVERYTHING, BY_INDEX, result
+    )
+    return result.trimmed()
+
+
+@kernel
+def _strongest_products(
+    left: Csr,
+    right: Csr,
+    sums: np.ndarray,
+    width: int,
+    excluded: Csr,
+    allowed: np.ndarray,
+    precedence: np.ndarray,
+    result: Csr,
+) -> None:
+    touched, keys, best = _room(len(sums))
+    for row in range(len(left.indptr) - 1):
+        count, end = accumulate(left, row, right, sums, touched), result.indptr[row]
+        found = best_sums(sums, touched[:count], excluded, row, allowed, precedence, width, keys, best)
+        for k in range(found):
+            result.indices[end + k], result.values[end + k] = best[k], sums[best[k]]
+        result.indptr[row + 1] = end + found
+        for k in range(count):
+            sums[np.uint32(touched[k])] = 0
+
+
+@kernel
+def best_of_head(
     values: np.ndarray,
     floors: np.ndarray,
-    columns: np.ndarray,
+    head: np.ndarray,
+    places: np.ndarray,
     seen: Csr,
     allowed: np.ndarray,
     precedence: np.ndarray,
-    indices: np.ndarray,
-    scores: np.ndarray,
-) -> None:
-    """Offer each row's `values` from its floor up. They belong to the items `columns`."""
+    width: int,
+) -> np.ndarray:
+    """Each row's best open items from its positive floor up, padded with -1.
+
+    `values` belong to the `head` items, and are spoilt. `places` has each item's place among those, or -1.
+    """
+    found, (_, keys, best) = np.full((len(values), width), -1, np.int32), _room(len(head))
     for row in range(len(values)):
-        to_beat = floors[row]
-        for k in range(len(columns)):
-            if values[row, k] >= to_beat and is_open(seen, allowed, row, columns[k]):
-                offer(indices, scores, row, columns[k], values[row, k], precedence)
-                to_beat = np.float32(max(scores[row, 0], floors[row]))
+        own = values[row]
+        for k in range(seen.indptr[row], seen.indptr[row + 1]):
+            place = places[seen.indices[k]]
+            if place >= 0:
+                own[place] = 0
+        for k in range(len(head) if len(allowed) else 0):
+            own[k] *= allowed[head[k]]
+        floor, count = max(floors[row], _sure_to_reach(own, width)), np.uint64(0)
+        for k in range(len(head)):
+            if own[k] >= floor:
+                keys[count], best[count] = bits_of(own[k]), head[k]
+                count += np.uint64(1)
+        for k in range(keep_best(keys, best, np.int64(count), width, precedence)):
+            found[row, k] = best[k]
+    return found
+
+
+@helper
+def _sure_to_reach(values: np.ndarray, width: int) -> np.float32:
+    """A level that `width` of the values reach, and not many times more."""
+    most = np.int32(0)
+    for k in range(len(values)):
+        most = max(most, bits_of(values[k]))
+    level = np.int32(most).view(np.float32)
+    for _ in range(_LOWERINGS):
+        level, count = np.float32(level * _LOWERED), np.int32(0)
+        for k in range(len(values)):
+            count = np.int32(count + (values[k] >= level))
+        if count >= width:
+            return level
+    return np.float32(0)
 
 
 @kernel
@@ -115,6 +182,7 @@ def count_carriers(posts: Csr, item_tags: Csr, counts: np.ndarray, result: Csr) 
     end = np.uint64(0)
     for user in range(len(posts.indptr) - 1):
         for post in range(posts.indptr[user], posts.indptr[user + 1]):
+            fetch_ahead(item_tags, posts.indices, post)
             item = posts.indices[post]
             for k in range(np.uint64(item_tags.indptr[item]), np.uint64(item_tags.indptr[item + 1])):
                 tag = np.uint32(item_tags.indices[k])
@@ -128,7 +196,7 @@ def count_carriers(posts: Csr, item_tags: Csr, counts: np.ndarray, result: Csr) 
 
 @kernel
 def tag_sums_at(
-    tags: Csr, weights: np.ndarray, rooted: np.ndarray, item_tags: Csr, places: np.ndarray, items: np.ndarray
+    tags: Csr, weights: np.ndarray, rooted: tuple[bool, ...], item_tags: Csr, places: np.ndarray, items: np.ndarray
 ) -> np.ndarray:
     """Σ over an item's tags of the user's weight × the item's count, as float32 (lanes, users, items).
 
@@ -143,17 +211,18 @@ def tag_sums_at(
         for k in range(start, stop):
             places[np.uint32(tags.indices[k])] = k - start + 1
         for c in range(items.shape[1]):
+            fetch_ahead(item_tags, items[user], c)
             item, size = items[user, c], np.uint64(0)
             if item >= 0:
                 for k in range(np.uint64(item_tags.indptr[item]), np.uint64(item_tags.indptr[item + 1])):
                     place = places[np.uint32(item_tags.indices[k])]
                     shared[size], counts[size] = start - 1 + place, item_tags.values[k]
                     size += np.uint64(place > 0)
-            for lane in range(len(weights)):
-                total = np.float32(0)
-                for k in range(size):
-                    total += weights[lane, shared[k]] * (np.sqrt(counts[k]) if rooted[lane] else counts[k])
-                found[lane, user, c] = total
+            for k in range(size):
+                place, count = shared[k], counts[k]
+                root = np.sqrt(count)
+                for lane in range(len(rooted)):
+                    found[lane, user, c] += weights[lane, place] * (root if rooted[lane] else count)
         for k in range(start, stop):
             places[np.uint32(tags.indices[k])] = 0
     return found

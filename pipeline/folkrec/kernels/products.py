@@ -5,6 +5,7 @@ import numpy as np
 from folkrec.core import scratch
 from folkrec.core.csr import Csr
 from folkrec.core.ranking import Ranking
+from folkrec.kernels.fetching import fetch_ahead
 from folkrec.kernels.jit import helper, kernel
 from folkrec.kernels.top import BY_INDEX, EVERYTHING, heaps, is_open, offer, settled
 
@@ -50,6 +51,7 @@ def accumulate(left: Csr, row: int, right: Csr, sums: np.ndarray, touched: np.nd
     """
     count = np.uint64(0)
     for k in range(left.indptr[row], left.indptr[row + 1]):
+        fetch_ahead(right, left.indices, k)
         weight, middle = left.values[k], left.indices[k]
         for j in range(np.uint64(right.indptr[middle]), np.uint64(right.indptr[middle + 1])):
             column = np.uint32(right.indices[j])

@@ -10,6 +10,7 @@ from folkrec.core import scratch
 from folkrec.core.csr import Csr
 from folkrec.core.ranking import Ranking
 from folkrec.kernels.jit import helper, kernel
+from folkrec.kernels.select import bits_of, keep_best
 
 Index = int | np.integer
 VACANT = -1e300
@@ -39,7 +40,7 @@ def top_of(indices: np.ndarray, scores: np.ndarray, width: int, precedence: np.n
 def strongest(matrix: Csr, width: int, precedence: np.ndarray = BY_INDEX) -> Csr:
     """Only the `width` largest entries of each row, still in their order."""
     keep = np.ones(len(matrix.indices), np.bool_)
-    _mark_weak(matrix, keep, *heaps(1, width), precedence)
+    _mark_weak(matrix, keep, width, int(matrix.lengths().max(initial=0)), precedence)
     return matrix.where(keep)
 
 
@@ -155,19 +156,19 @@ def offer_by_column(
 
 
 @kernel
-def _mark_weak(matrix: Csr, keep: np.ndarray, indices: np.ndarray, scores: np.ndarray, precedence: np.ndarray) -> None:
-    only = np.int64(0)
+def _mark_weak(matrix: Csr, keep: np.ndarray, width: int, longest: int, precedence: np.ndarray) -> None:
+    keys, best = np.empty(longest, np.int32), np.empty(longest, np.int32)
     for row in range(len(matrix.indptr) - 1):
         start, stop = matrix.indptr[row], matrix.indptr[row + 1]
-        if stop - start > indices.shape[1]:
-            clear(indices, scores, only)
-            for k in range(start, stop):
-                if matrix.values[k] >= scores[0, 0]:
-                    offer(indices, scores, only, matrix.indices[k], matrix.values[k], precedence)
-            for k in range(start, stop):
-                keep[k] = not _loses(
-                    np.float64(matrix.values[k]), matrix.indices[k], scores[0, 0], indices[0, 0], precedence
-                )
+        if stop - start > width:
+            values, indices, own = matrix.values[start:stop], matrix.indices[start:stop], keep[start:stop]
+            for k in range(len(values)):
+                keys[k], best[k], own[k] = bits_of(values[k]), indices[k], False
+            place = 0
+            for k in range(keep_best(keys, best, len(values), width, precedence)):
+                while indices[place] != best[k]:
+                    place += 1
+                own[place] = True
 
 
 def fill(lists: np.ndarray, order: np.ndarray, excluded: Csr, n_columns: int, allowed: np.ndarray = EVERYTHING) -> None:

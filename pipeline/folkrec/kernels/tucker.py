@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from folkrec.kernels.fetching import fetch_row_ahead
 from folkrec.kernels.jit import helper, kernel
 
 _POSTS_AT_ONCE = 256  # keeps the operands in cache, however large a user is
@@ -25,6 +26,7 @@ class Posts(NamedTuple):
 @helper
 def _gather_items(posts: Posts, first: int, item_rows: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(out)):
+        fetch_row_ahead(item_rows, posts.item, first + row)
         item = np.uint32(posts.item[first + row])
         for r in range(out.shape[1]):
             out[row, r] = item_rows[item, r]
@@ -36,6 +38,7 @@ def _sum_tags(posts: Posts, first: int, tag_rows: np.ndarray, out: np.ndarray) -
         for r in range(out.shape[1]):
             out[row, r] = 0
         for k in range(posts.tag_bounds[first + row], posts.tag_bounds[first + row + 1]):
+            fetch_row_ahead(tag_rows, posts.tag, k)
             tag = np.uint32(posts.tag[k])
             for r in range(out.shape[1]):
                 out[row, r] += tag_rows[tag, r]
@@ -75,6 +78,7 @@ def add_to_items(posts: Posts, start: int, slabs: np.ndarray, tag_rows: np.ndarr
             _sum_tags(posts, first, tag_rows, s[:count])
             np.dot(s[:count], slabs[user - start].T, out[:count])
             for row in range(count):
+                fetch_row_ahead(sums, posts.item, first + row)
                 item = np.uint32(posts.item[first + row])
                 for r in range(out.shape[1]):
                     sums[item, r] += out[row, r]
@@ -95,6 +99,7 @@ def add_to_tags(posts: Posts, start: int, slabs: np.ndarray, item_rows: np.ndarr
             np.dot(v[:count], slabs[user - start], out[:count])
             for row in range(count):
                 for k in range(posts.tag_bounds[first + row], posts.tag_bounds[first + row + 1]):
+                    fetch_row_ahead(sums, posts.tag, k)
                     tag = np.uint32(posts.tag[k])
                     for r in range(out.shape[1]):
                         sums[tag, r] += out[row, r]

@@ -141,7 +141,7 @@ class Ease(Method[EaseSettings, EaseScorer]):
             task=task | {"borders": 64 * (sizes.items + sizes.users + sizes.tags)},
             stored=size,
             scratch=size,
-            seconds={"inverting": 2e-11 * side**3, "the Gram matrix": 1e-6 * self._entries(sizes)},
+            serial={"inverting": 2e-11 * side**3, "the Gram matrix": 1e-6 * self._entries(sizes)},
             disk_remedy="lower ease.size",
         )
 

@@ -20,11 +20,14 @@ from folkrec.runtime.graph import Later, Step, later, together
 from folkrec.runtime.stage import Job
 from folkrec.store.chunked import Chunked, Matrix
 from folkrec.store.joined import Joined
+from folkrec.store.objects import each_at_once
 from folkrec.store.pieces import Bulk, bulk_matrix
 
 Keys = Chunked | Later[Chunked]
 _STRIPE_BYTES = 4 << 20
 _LEAST_STRIPE_BYTES, _MOST_SMALL_STRIPES = 1 << 20, 8  # a small matrix is cut finer, to keep more cores busy
+_ROWS_IN_CACHE = 1024
+_PARTS_AT_ONCE = 8
 _SHIFT = 1e-4  # of the old basis, added to a step so that it keeps full rank where the data has less
 
 
@@ -200,18 +203,27 @@ def _random_stripe(keys: Chunked, width: int, seed: Sequence[int], span: tuple[i
 
 def _summed_stripe(partials: Sequence[PartialSums], old: Joined, number: int) -> Stripe:
     stripe, first_row = old.parts[number], np.int32(old.borders[number])
-    rows = np.zeros(stripe.shape, np.float32)
-    for touched, sums, cuts in partials:
-        start, stop = cuts[number : number + 2].tolist()
-        if stop > start:
-            add_rows(rows, touched.read(start, stop) - first_row, sums.read(start, stop))
-    wide = rows.astype(float)
-    return Stripe(Bulk(rows), wide.T @ wide, wide.T @ stripe.read().astype(float))
+    rows, is_filled = np.zeros(stripe.shape, np.float32), np.zeros(len(stripe), bool)
+
+    def part(own: PartialSums) -> tuple[np.ndarray, np.ndarray]:
+        span = own.cuts[number : number + 2].tolist()
+        return own.touched.read(*span) - first_row, own.sums.read(*span)
+
+    for start, stop in spans(len(partials), _PARTS_AT_ONCE):
+        for touched, sums in each_at_once(part, partials[start:stop], remote=old.is_remote):
+            add_rows(rows, touched, sums)
+            is_filled[touched] = True
+    filled = np.flatnonzero(is_filled)
+    wide = rows[filled].astype(float)
+    return Stripe(Bulk(rows), wide.T @ wide, wide.T @ stripe.read()[filled].astype(float))
 
 
 def _combined_stripe(talls: Sequence[Joined], weights: np.ndarray, number: int) -> Stripe:
-    side_by_side = np.hstack([tall.parts[number].read() for tall in talls], dtype=float)
-    return Stripe(Bulk((side_by_side @ weights).astype(np.float32)))
+    stripes = [tall.parts[number].read() for tall in talls]
+    rows = np.empty((len(stripes[0]), weights.shape[1]), np.float32)
+    for start, stop in spans(len(rows), _ROWS_IN_CACHE):
+        rows[start:stop] = np.hstack([own[start:stop] for own in stripes], dtype=float) @ weights
+    return Stripe(Bulk(rows))
 
 
 def _gram_product(basis: Joined, block: Fibres) -> PartialSums:

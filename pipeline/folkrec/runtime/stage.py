@@ -32,7 +32,7 @@ Facts = dict[str, Any]  # what a stage found, for its record. Its "notes" are to
 Written = dict[str, str]  # the digest of each chunk that a task wrote, under its key
 Each = Iterable[Any] | Later[Any]  # the arguments of a step's tasks
 _SMALL_ARRAY_BYTES = 1 << 17  # such arrays are all stored by one task
-_FREEING_NODES = 2  # nothing waits for them but the end of their graph
+_FREED_AT_ONCE = 16  # pieces, by one node
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,10 +142,11 @@ class Job:
         """`map` for a task that saves parts of its result as it goes."""
         return self.wait(self._start(step, task, arguments))
 
-    def discard(self, results: Any, *, after: Later | None = None) -> None:
+    def discard(self, results: Any, *, after: Step | None = None) -> None:
         """Free the disk that results take, once the last step that reads their bulk is done."""
         tasks = later(_frees, self.fence, results, after)
-        self._discards.append(Step(f"{self.stage.name}: free scratch", tasks, _FREEING_NODES))
+        nodes = after.size // _FREED_AT_ONCE + 1 if after else 1
+        self._discards.append(Step(f"{self.stage.name}: free scratch", tasks, nodes))
 
     def _start(
         self, step: str, task: Any, each: Each, about: int = 1, still_holds: Callable[[Any], bool] | None = None
@@ -253,7 +254,7 @@ class _Copy(NamedTuple):
 
 
 def _copy(copies: Sequence[_Copy]) -> Written:
-    written = {}
+    written: Written = {}
     for source, target, span in copies:
         written |= target.write((slice(*span),), source.read(*span))
     return written

@@ -132,6 +132,7 @@ class Array(_Grid, Chunked):
     def __init__(self, objects: Objects, cache: Cache, path: str, layout: Layout, fingerprint: str) -> None:
         super().__init__(path, layout)
         self.objects, self.cache, self.fingerprint = objects, cache, fingerprint
+        self.is_remote = is_remote(objects.location)
         content = objects.location if layout.digests is None else digest("".join(layout.digests).encode())
         self.key = f"{path} {fingerprint} {content}"
         self.dtype, self.columns = np.dtype(layout.dtype.replace("string", "object")), tuple(layout.columns)
@@ -152,7 +153,7 @@ class Array(_Grid, Chunked):
             low, high = max(first, start), min(first + step, stop)
             found[low - start : high - start] = self._rows(first // step)[low - first : high - first]
 
-        each_at_once(fill, range(start // step * step, stop, step), remote=is_remote(self.objects.location))
+        each_at_once(fill, range(start // step * step, stop, step), remote=self.is_remote)
         return found
 
     def _rows(self, number: int) -> np.ndarray:

@@ -13,6 +13,7 @@ from folkrec.core.csr import Csr
 from folkrec.core.indexing import balanced, expand, offsets, run_starts, spans
 from folkrec.core.lazy import lazy
 from folkrec.store.cache import Cache
+from folkrec.store.objects import each_at_once
 
 TILE_ENTRIES = 1 << 20
 CHUNK_BYTES = 1 << 20
@@ -31,6 +32,7 @@ class Chunked(ABC):
     shape: tuple[int, ...]
     dtype: np.dtype
     columns: tuple[str, ...] = ()
+    is_remote = False
 
     @abstractmethod
     def _read(self, start: int, stop: int) -> np.ndarray: ...
@@ -106,9 +108,12 @@ class Chunked(ABC):
             raise IndexError(f"rows {rows[0]} to {rows[-1]} of {len(self)}")
         result = np.empty((len(rows), *self.shape[1:]), self.dtype)
         bounds = np.searchsorted(rows, self.borders)
-        for number in np.flatnonzero(np.diff(bounds)).tolist():
+
+        def fill(number: int) -> None:
             start, stop = bounds[number : number + 2]
             self.chunk(number).take(rows[start:stop] - self.borders[number], 0, result[start:stop], "clip")
+
+        each_at_once(fill, np.flatnonzero(np.diff(bounds)).tolist(), remote=self.is_remote)
         return result
 
     def _gather_few(self, rows: list[int]) -> np.ndarray:
@@ -147,13 +152,14 @@ class Ones(Chunked):
 class TextMap(Chunked):
     """A number for each string of a text array, which is cheaper to cache and to gather than the strings are."""
 
-    def __init__(self, text: Chunked, numbers_of: Callable[[np.ndarray], np.ndarray]) -> None:
+    def __init__(self, text: Chunked, numbers_of: Callable[[np.ndarray], np.ndarray], *, caches_text: bool) -> None:
+        self.caches_text, self.is_remote = caches_text, text.is_remote
         self.text, self.numbers_of, self.cache, self.borders = text, numbers_of, text.cache, text.borders
         self.key = f"{numbers_of.__name__} {text.key}"
         self.shape, self.dtype = text.shape, numbers_of(np.empty(0, object)).dtype
 
     def _read(self, start: int, stop: int) -> np.ndarray:
-        return self.numbers_of(self.text.slice(start, stop))
+        return self.numbers_of(self.text.slice(start, stop) if self.caches_text else self.text.read(start, stop))
 
 
 class Matrix(NamedTuple):

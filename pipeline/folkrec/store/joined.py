@@ -7,13 +7,14 @@ import numpy as np
 from folkrec.core.digests import digest
 from folkrec.core.indexing import offsets
 from folkrec.store.chunked import Chunked, Matrix
+from folkrec.store.objects import each_at_once
 
 
 class Joined(Chunked):
     def __init__(self, parts: Iterable[Chunked]) -> None:
         self.parts = list(parts)
         first = self.parts[0]
-        self.cache, self.dtype = first.cache, first.dtype
+        self.cache, self.dtype, self.is_remote = first.cache, first.dtype, first.is_remote
         self.key = f"{type(self).__name__} {digest(' '.join(part.key for part in self.parts).encode())}"
         self.borders = offsets([self._length(number) for number in range(len(self.parts))])
         self.shape = (int(self.borders[-1]), *first.shape[1:])
@@ -30,10 +31,13 @@ class Joined(Chunked):
             first = self.borders[numbers[0]]
             return self._part(numbers[0], start - first, stop - first)
         result = np.empty((stop - start, *self.shape[1:]), self.dtype)
-        for number in numbers:
+
+        def fill(number: int) -> None:
             first = self.borders[number]
             low, high = max(start, first), min(stop, self.borders[number + 1])
             result[low - start : high - start] = self._part(number, low - first, high - first)
+
+        each_at_once(fill, numbers, remote=self.is_remote)
         return result
 
 

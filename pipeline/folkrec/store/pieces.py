@@ -70,7 +70,7 @@ class _Saved(Bulk):
     def __init__(self, objects: Objects, cache: Cache, place: _Place) -> None:
         self.objects, self.cache, self.place = objects, cache, place
         self.shape, self.dtype = tuple(place.shape), np.dtype(place.dtype)
-        self.key = f"{place.dtype} {self.shape} {digest(place.digests)}"
+        self.key, self.is_remote = f"{place.dtype} {self.shape} {digest(place.digests)}", is_remote(objects.location)
 
     @property
     def borders(self) -> np.ndarray:  # type: ignore[override]
@@ -178,7 +178,7 @@ def free(fence: Fence, piece: str) -> None:
 
 
 def are_remote(results: Any) -> bool:
-    return any(is_remote(arrays[0].objects.location) for arrays in _by_piece(results).values())
+    return any(arrays[0].is_remote for arrays in _by_piece(results).values())
 
 
 class _Tail(NamedTuple):

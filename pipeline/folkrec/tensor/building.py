@@ -33,7 +33,7 @@ def stage(build: Callable[[Job], Facts], cost: Callable[[Sizes], Cost], **declar
 
 def cost(sizes: Sizes, id_bytes: float) -> Cost:
     ids = sizes.users + sizes.items + sizes.tags
-    stored = {"assignments": 12 * sizes.assignments, "posts": 8 * sizes.posts, "ids": 16 * ids + id_bytes}
+    stored = {"assignments": 12 * sizes.assignments, "posts": 8 * sizes.posts, "ids": 24 * ids + id_bytes}
     stored["the catalogue"] = 8 * sizes.catalogue
     stored["times"] = 12 * sizes.posts if sizes.timed_posts else 0
     return Cost(
@@ -41,7 +41,8 @@ def cost(sizes: Sizes, id_bytes: float) -> Cost:
         resident={"each id's posts and new number": 8 * ids},
         stored=stored,
         scratch={"the rows before and after a step": 2 * sum(stored.values())},
-        seconds={"start": 0.05, "assignments": 1e-7 * sizes.assignments, "ids": 1.5e-6 * ids},
+        seconds={"assignments": 1e-7 * sizes.assignments, "ids": 1.2e-6 * ids},
+        serial={"start": 0.05, "the counts' sums, and the commit": 3e-7 * ids},
     )
 
 

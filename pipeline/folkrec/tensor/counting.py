@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from folkrec.core.indexing import offsets
-from folkrec.core.sizes import Sizes
+from folkrec.core.indexing import offsets, spans
+from folkrec.core.sizes import AXES, Sizes
 from folkrec.runtime.graph import together
 from folkrec.runtime.stage import Job
+from folkrec.store.joined import Joined
 from folkrec.store.pieces import Bulk
-from folkrec.tensor.drafts import Draft, Part, part_of
+from folkrec.tensor.drafts import Draft, Part, Sums, part_of
 from folkrec.tensor.rows import REMOVED
+
+_PARTS_AT_ONCE = 8
 
 
 class Tally(NamedTuple):
@@ -37,27 +40,36 @@ class Idle(NamedTuple):
 def tally(job: Job, step: str, draft: Draft, keeps: Idle) -> tuple[list[Part], Tally]:
     """The one pass over the rows, and the sum of what it has counted."""
     parts = job.start(step, part_of, each=draft.sources)
-    lengths = {axis: len(ids) for axis, ids in draft.ids.items()}
-    found, total = job.wait(together(parts, job.start_one(f"{step}, total", _total, keeps, lengths, parts)))
+    axes = [(axis, len(draft.ids[axis])) for axis in AXES]
+    sums = job.start(f"{step}, sums", _summed, parts.each("sums"), each=axes)
+    found, total = job.wait(together(parts, job.start_one(f"{step}, total", _total, keeps, sums, parts)))
     return found, total
 
 
-def _total(keeps: Idle, lengths: Mapping[str, int], parts: Sequence[Part]) -> Tally:
-    def summed(axis: str, name: str) -> np.ndarray:
-        total = np.zeros(lengths[axis], np.int32)
-        for sums in (part.sums[axis] for part in parts):
-            np.add.at(total, sums.indices.read(), sums.counts[name].read())
-        return total
+def _summed(by_part: Sequence[Mapping[str, Sums]], axis: tuple[str, int]) -> dict[str, Bulk]:
+    """Each count of one axis, for all its ids."""
+    name, length = axis
+    parts = [own[name] for own in by_part]
+    totals = {count: np.zeros(length, np.int32) for count in parts[0].counts}
+    for start, stop in spans(len(parts), _PARTS_AT_ONCE):
+        indices = Joined(own.indices for own in parts[start:stop]).read()
+        for count, total in totals.items():
+            np.add.at(total, indices, Joined(own.counts[count] for own in parts[start:stop]).read())
+    return {count: Bulk(total) for count, total in totals.items()}
 
-    user_posts, user_assignments = summed("user", "posts"), summed("user", "assignments")
-    item_posts, item_tagged_posts = summed("item", "posts"), summed("item", "tagged_posts")
-    item_assignments, tag_posts = summed("item", "assignments"), summed("tag", "posts")
+
+def _total(keeps: Idle, sums: Sequence[Mapping[str, Bulk]], parts: Sequence[Part]) -> Tally:
+    of_users, of_items, of_tags = ({count: total.read() for count, total in own.items()} for own in sums)
+    user_posts, user_assignments, tag_posts = of_users["posts"], of_users["assignments"], of_tags["posts"]
+    item_posts, item_tagged_posts, item_assignments = (
+        of_items[own] for own in ("posts", "tagged_posts", "assignments")
+    )
     others = [part.others for part in parts if len(part.others.user)]  # they count once the items in use are known
     items = item_posts > 0
     for catalogue, _ in (own.read().parted() for own in others if keeps.items):
         items[catalogue.item[catalogue.tag >= 0]] = True
 
-    user_removed, user_disliked = np.zeros((2, lengths["user"]), np.int64)
+    user_removed, user_disliked = np.zeros((2, len(user_posts)), np.int64)
     n_disliked = n_catalogue = 0
     for catalogue, rows in (own.read().parted() for own in others):
         catalogue = catalogue.take((catalogue.tag >= 0) & items[catalogue.item])

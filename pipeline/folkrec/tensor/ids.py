@@ -55,7 +55,10 @@ class Ids:
 
     def lot_keys(self, axis: str) -> Chunked:
         """Each id's key for `core.lots`."""
-        return TextMap(self.id_array(axis), keys_of)
+        path = f"{self.group}lot_keys/{axis}"
+        if self.snapshot.holds(path):
+            return self.snapshot.array(path)
+        return TextMap(self.id_array(axis), keys_of, caches_text=False)
 
     def text_batches(self, **indices: np.ndarray) -> list[slice]:
         """Cut rows into runs whose ids and names are small enough to hold. Each axis gives an index a row, or -1."""
@@ -65,7 +68,7 @@ class Ids:
         for axis, own in indices.items():
             for array in (self.id_array(axis), self.name_array(axis)):
                 if array is not None:
-                    row_bytes[own >= 0] += TextMap(array, _memory_of).gather(own[own >= 0])
+                    row_bytes[own >= 0] += TextMap(array, _memory_of, caches_text=True).gather(own[own >= 0])
         bounds = offsets(row_bytes)
         return [slice(*span) for span in pairwise(balanced(bounds, int(bounds[-1]) // BATCH_BYTES + 1).tolist())]
 

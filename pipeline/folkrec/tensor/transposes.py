@@ -37,7 +37,8 @@ def _cost(sizes: Sizes) -> Cost:
         reusable={"the tensor, which is passed over three times": 4 * sizes.assignments + 8 * sizes.posts},
         stored=stored,
         scratch={**stored, "runs": 12 * entries},
-        seconds={"start": 0.1, "sorting": 3e-7 * (sizes.posts + sizes.assignments)},
+        seconds={"sorting": 3e-7 * (sizes.posts + sizes.assignments)},
+        serial={"start": 0.1},
     )
 
 

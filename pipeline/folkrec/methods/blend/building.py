@@ -9,7 +9,6 @@ import numpy as np
 from folkrec.core.columns import side_by_side
 from folkrec.core.csr import Csr, power
 from folkrec.core.indexing import falling_order, first_key, pair_keys
-from folkrec.core.lots import keys_of
 from folkrec.kernels.top import strongest
 from folkrec.methods import tall
 from folkrec.methods.blend import catalogue, graph
@@ -219,7 +218,7 @@ def _head(tensor: Tensor, item_traits: Traits, item_tags: Matrix, tag_traits: Tr
     keys = pair_keys(places, by_item.rows())
     order = np.argsort(keys)
     by_tag = Csr.from_keys(keys[order], TAG_WEIGHT * by_item.values[order], len(tags))
-    return _Head(Bulk(head), Bulk(keys_of(tensor.ids("item", head))), Fibres.of(by_tag, size))
+    return _Head(Bulk(head), Bulk(tensor.lot_keys("item").gather(head)), Fibres.of(by_tag, size))
 
 
 def _spectral_rows(counts: Counts, item_traits: Traits, head: Chunked, tile: Tile) -> Fibres:

@@ -42,7 +42,8 @@ def building(sizes: Sizes) -> Cost:
         reusable={"the basis": 2 * basis},
         stored=_graph_bytes(sizes),
         scratch={**_graph_bytes(sizes), "spectral rows": 16 * sizes.posts},
-        seconds={"start": 0.1, "the basis": 1e-7 * basis, "rows": 3e-7 * sizes.posts + 1.3e-7 * sizes.assignments},
+        seconds={"rows": 3e-7 * sizes.posts + 1.3e-7 * sizes.assignments},
+        serial={"start": 0.1, "the basis": 5e-8 * basis, "the head": 2e-7 * sizes.items},
     )
 
 
@@ -63,10 +64,11 @@ def walking(sizes: Sizes, users: int) -> Cost:
         },
         reusable={name: 1.5 * size for name, size in _graph_bytes(sizes).items()},
         seconds={
-            "ranking": 1e-4 * users,
-            "spectral values": 2e-8 * head * users,
+            "ranking": 6e-5 * users,
+            "spectral values": 5e-9 * head * users,
             "walks": 2e-6 * min(sizes.posts / sizes.users, 300) * users,
         },
+        serial={"loading the graph": 1.5e-9 * sum(_graph_bytes(sizes).values())},
     )
 
 
@@ -79,5 +81,6 @@ def fitting(sizes: Sizes) -> Cost:
         resident=walk.resident,
         reusable=walk.reusable,
         scratch=build.scratch,
-        seconds={"the graph": 1.3 * build.core_seconds, "examples": 2 * walk.core_seconds, "the fit": 1},
+        seconds={"the graph": 1.3 * sum(build.seconds.values()), "examples": 2 * sum(walk.seconds.values())},
+        serial={**build.serial, **walk.serial, "the fit": 0.5},
     )

@@ -67,7 +67,7 @@ def _tag_sums(by_tags: Mapping[str, Sequence[TagSum]], walker: Walker, items: np
         name: getattr(graph, name).covering(items.ravel()) for name in {own[0].item_tags for own in by_tags.values()}
     }
     for tags, sums in by_tags.items():
-        weights, rooted = np.stack([own.weights(walker) for own in sums]), np.array([own.rooted for own in sums])
+        weights, rooted = np.stack([own.weights(walker) for own in sums]), tuple(own.rooted for own in sums)
         lanes = tag_sums_at(getattr(walker, tags), weights, rooted, matrices[sums[0].item_tags], places, items)
         for own, lane in zip(sums, lanes, strict=True):
             values[own] = lane * graph.item_traits.column(own.item_scale)[items] if own.item_scale else lane

@@ -10,8 +10,8 @@ import numpy as np
 
 from folkrec.core.csr import Csr
 from folkrec.core.ranking import Ranking
-from folkrec.kernels.blend import gather_candidates, offer_dense
-from folkrec.kernels.top import EVERYTHING, heaps, strongest
+from folkrec.kernels.blend import best_of_head, gather_candidates
+from folkrec.kernels.top import EVERYTHING, strongest
 from folkrec.methods.blend.graph import Given
 from folkrec.methods.blend.walker import Walker
 from folkrec.methods.lists import filled
@@ -42,10 +42,9 @@ class Walk:
 
 
 def _spectral_best(walker: Walker, quota: int, allowed: np.ndarray) -> np.ndarray:
-    best, graph = heaps(len(walker.profiles), quota), walker.graph
+    graph, rules = walker.graph, (walker.profiles.seen, allowed, walker.precedence)
     values = walker.filtered @ graph.scaled_basis.T
-    offer_dense(values, walker.noise_floors, graph.head, walker.profiles.seen, allowed, walker.precedence, *best)
-    return best.indices
+    return best_of_head(values, walker.noise_floors, graph.head, graph.head_places, *rules, quota)
 
 
 def _most_trending(half_life: float, walker: Walker, quota: int, allowed: np.ndarray) -> np.ndarray:

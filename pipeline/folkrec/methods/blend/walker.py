@@ -8,8 +8,8 @@ from folkrec.core.csr import Csr
 from folkrec.core.indexing import pair_keys
 from folkrec.core.lazy import lazy
 from folkrec.core.profiles import Profiles
-from folkrec.kernels.blend import count_carriers
-from folkrec.kernels.products import times_dense, top_products
+from folkrec.kernels.blend import count_carriers, strongest_products
+from folkrec.kernels.products import times_dense
 from folkrec.kernels.top import strongest
 from folkrec.methods.blend.graph import Given, Graph, on_head, unit_rows
 from folkrec.store.chunked import Matrix
@@ -70,7 +70,7 @@ class Walker:
     def neighbours(self) -> Csr:
         """User × user: where a walk through the user's items arrives most."""
         item_users, n_users = self.graph.item_users.covering(self.posts.indices), self.graph.user_items.n_rows
-        return top_products(self.posts, item_users, n_users, NEIGHBOURS, excluded=self.profiles.themselves()).as_csr()
+        return strongest_products(self.posts, item_users, n_users, NEIGHBOURS, self.profiles.themselves())
 
     @lazy
     def closest_neighbours(self) -> Csr:

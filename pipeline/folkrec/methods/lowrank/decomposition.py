@@ -104,7 +104,6 @@ class Decomposition:
         blocks = max((sizes.posts + sizes.assignments) // BLOCK_ENTRIES, 16)
         partials = 4 * rank * min(sizes.posts, blocks * sizes.items)
         seconds_in_pass = {
-            "steps": 0.01,
             "users": 2e-10 * core * sizes.users,
             "posts": 1e-10 * rank**2 * sizes.posts,
             "assignments": 8e-10 * rank * sizes.assignments,
@@ -123,6 +122,7 @@ class Decomposition:
             stored={"factors": factors},
             scratch={"factors": 3 * factors, "sums": partials, "blocks": 8 * sizes.assignments + 16 * sizes.posts},
             seconds={name: self.passes * seconds for name, seconds in seconds_in_pass.items()},
+            serial={"steps": 0.01 * self.passes},
         )
 
     def _build(self, options: TensorSettings, seed: int, job: Job) -> Facts:
