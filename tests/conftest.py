@@ -1,6 +1,8 @@
 import logging
 import os
+import shutil
 import threading
+from pathlib import Path
 
 import folkrec
 import folkrec.api.running  # so that no module first imports a constant while it is patched
@@ -15,6 +17,8 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 spare_the_collector()
+if Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free > 8 << 30:  # most tests write many small files
+    os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/dev/shm")
 
 
 def pytest_make_parametrize_id(val, argname):

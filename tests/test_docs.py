@@ -36,7 +36,8 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
-            assert anchor in [h.lower().replace(" ", "-") for h in re.findall(r"^#+ (.*)", target.read_text(), re.M)]
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[,:]", "", own).lower().replace(" ", "-") for own in headings]  # as on GitHub
 
 
 def test_every_method_and_setting_is_documented():

@@ -24,12 +24,18 @@ one = Csr(np.array([0, 1]), np.zeros(1, np.int32), np.full(1, 3, np.float32))
 rest = np.ones(1, int), np.full((1, 1), -1, np.int32), Csr.empty(1), np.empty(0, bool), np.zeros(1, np.int32)
 print(gather_candidates((one,), (one,), *rest)[1].max())
 """
+CALL_A_SMALL_ONE = """
+import numpy as np
+from folkrec.kernels.tucker import add_rows
+add_rows(sums := np.full((1, 1), 4.0), np.zeros(1, int), np.full((1, 1), 5.0))
+print(sums.max())
+"""
 
 
-def call_a_kernel(folder, prelude=""):
+def call_a_kernel(folder, prelude="", call=CALL_A_SMALL_ONE):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}
     done = subprocess.run(
-        [sys.executable, "-c", prelude + CALL_A_KERNEL], cwd=folder, env=environment, capture_output=True, text=True
+        [sys.executable, "-c", prelude + call], cwd=folder, env=environment, capture_output=True, text=True
     )
     assert not done.stderr
     return float(done.stdout)
@@ -37,10 +43,10 @@ def call_a_kernel(folder, prelude=""):
 
 def test_a_change_to_a_helper_in_another_file_recompiles(tmp_path):
     shutil.copytree(Path(folkrec.__file__).parent, tmp_path / "folkrec", ignore=shutil.ignore_patterns("__pycache__"))
-    assert call_a_kernel(tmp_path) == 9
+    assert call_a_kernel(tmp_path, call=CALL_A_KERNEL) == 9
     products = tmp_path / "folkrec/kernels/products.py"
     products.write_text(products.read_text().replace("before + weight *", "before + 2 * weight *"))
-    assert call_a_kernel(tmp_path) == 18
+    assert call_a_kernel(tmp_path, call=CALL_A_KERNEL) == 18
 
 
 @needs_linux

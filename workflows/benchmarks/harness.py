@@ -23,6 +23,7 @@ SHAPES: dict[str, dict[str, Any]] = {
     "many users": {"users": 200_000, "items": 5_000, "tags": 20_000, "assignments": 3_000_000, "seed": 1},
     "few users": {"users": 500, "items": 400_000, "tags": 50_000, "assignments": 3_000_000, "seed": 2},
     "flat": {"users": 20_000, "items": 100_000, "tags": 50_000, "assignments": 3_000_000, "skew": 0, "seed": 3},
+    "a million users": {"users": 1_000_000, "items": 50_000, "tags": 20_000, "assignments": 16_000_000, "seed": 4},
     "tenth": {"users": 10_000, "items": 290_000, "tags": 140_000, "assignments": 5_000_000, "urls": True},
     "large": {"users": 100_000, "items": 2_900_000, "tags": 1_400_000, "assignments": 50_000_000, "urls": True},
 }

@@ -43,7 +43,7 @@ def whole(bench: Bench) -> Iterator[Row]:
         return Timed(python(script, bench.data(data), separator, bench.work / "theirs.csv").seconds)
 
     command("demo", "--quiet")
-    for data in bench.available("Last.fm", *GENERATED):
+    for data in bench.available("Last.fm", *GENERATED, "a million users"):
         ours, peer = bench.race(partial(exported, bench, data), partial(theirs, data))
         listed = [pd.read_csv(bench.work / file).user.value_counts().to_dict() for file in ("ours.csv", "theirs.csv")]
         require(listed[0] == listed[1], "the users that have a list")

@@ -14,6 +14,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from folkrec.core.arguments import PathLike
 from folkrec.core.errors import InputError
@@ -175,26 +176,26 @@ def _quotas(shape: Shape, seed: int) -> np.ndarray:
 
 def _rows(shape: Shape, seed: int, block: tuple[int, int], quotas: np.ndarray, share: np.ndarray) -> list[np.ndarray]:
     """The user, item and tag of a block's rows. `share` says where it starts and ends among all assignments."""
-    (start, stop), random = block, np.random.default_rng([seed, block[0]])
-    complete, short = [], Rows(*np.empty((3, 0), np.int32))  # the rows of users who have their quota, and of the rest
+    users, random = np.arange(*block), np.random.default_rng([seed, block[0]])
+    complete, short = [], _as_rows([], [], [])  # the rows of the users who have their quota, and of the rest
     missing, attempt = quotas, 0
     while missing.any():  # duplicates are drawn again, ever more evenly
-        *fresh, post = _draw(shape, random, np.repeat(np.arange(start, stop), missing), seed, attempt)
+        user, item, tag, post = _draw(shape, random, users.repeat(missing), seed, attempt)
         if not attempt:
-            _cover(shape, random, fresh[1], fresh[2], post, share)
-        short = Rows.joined([short, Rows(*np.array(fresh, np.int32))]).tidy()
-        missing = (quotas - np.diff(np.searchsorted(short.user, np.arange(start, stop + 1, dtype=np.int32)))) * (
-            missing > 0
-        )
-        is_short = (missing > 0)[short.user - start]
+            _cover(shape, random, item, tag, post, share)
+        short = Rows.joined([short, _as_rows(user, item, tag)]).tidy()
+        places = short.user - users[0]
+        missing = np.where(missing > 0, quotas - np.bincount(places, minlength=len(users)), 0)
+        is_short = missing[places] > 0
         complete.append(short.take(~is_short))
         short, attempt = short.take(is_short), attempt + 1
-    rows = Rows.joined(complete)
-    owners = random.choice(
-        np.repeat(np.arange(start, stop), quotas), int(len(rows.user) / _TAGS_PER_POST * _UNTAGGED_SHARE)
-    )
-    bare = Rows(*np.array([owners, _items(shape, random, owners, seed, 0), np.full(len(owners), UNTAGGED)], np.int32))
-    return [column.astype(np.int64) for column in Rows.joined([rows, bare]).tidy().axes]
+    owners = random.choice(users.repeat(quotas), int(quotas.sum() / _TAGS_PER_POST * _UNTAGGED_SHARE))
+    bare = _as_rows(owners, _items(shape, random, owners, seed, 0), np.full(len(owners), UNTAGGED))
+    return [column.astype(np.int64) for column in Rows.joined([*complete, bare]).tidy().axes]
+
+
+def _as_rows(*axes: ArrayLike) -> Rows:
+    return Rows(*np.array(axes, np.int32))
 
 
 def _items(shape: Shape, random: np.random.Generator, user: np.ndarray, seed: int, attempt: int) -> np.ndarray:

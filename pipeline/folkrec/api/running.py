@@ -63,8 +63,11 @@ def run(
         if output is not None:
             view = Opened.of(pipeline.snapshot).view()
             chosen = [Lists.of(view, name, None, EVERYTHING, request.reporter) for name in names]
-            work, scratch = Export(output, view, chosen, raw, request.reporter), pipeline.writer.private_folder
-            work.write_alone() if work.is_small else work.write_by_tasks(pipeline.executor, f"{scratch}/export")
+            work = Export(output, view, chosen, raw, request.reporter)
+            if work.is_small:
+                work.write_alone()
+            else:
+                work.write_by_tasks(pipeline.executor, f"{pipeline.writer.private_folder}/export")
     return {
         "store": tensor.snapshot.location,
         "counts": tensor.sizes.counts(),

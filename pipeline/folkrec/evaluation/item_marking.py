@@ -10,10 +10,9 @@ from folkrec.core.ranking import Ranking
 from folkrec.evaluation import metrics
 from folkrec.evaluation.metrics import Ratio
 from folkrec.evaluation.scoring import SHOWN, Example, Scheme, Scored, example_rows, training_posts
-from folkrec.kernels.top import EVERYTHING
+from folkrec.kernels.top import EVERYTHING, filled
 from folkrec.methods import newcomers
 from folkrec.methods.base import Method
-from folkrec.methods.lists import filled
 from folkrec.store.chunked import Chunked
 from folkrec.tensor.stored import Block, Tensor
 

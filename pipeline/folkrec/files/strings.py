@@ -20,6 +20,8 @@ def encoded(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
         raise pa.ArrowInvalid(
             "it holds lists: give each a row of its own" if is_list(column.type) else "it holds neither"
         )
+    if not len(column):  # Arrow before 25 cannot combine no chunks of a dictionary
+        return np.empty(0, np.int32), pa.nulls(0, _bare(column).type)
     found = pc.dictionary_encode(_bare(column), null_encoding="encode")
     found = found.combine_chunks() if isinstance(found, pa.ChunkedArray) else found
     return arrow.to_numbers(found.indices), found.dictionary

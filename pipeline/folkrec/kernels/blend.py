@@ -47,7 +47,7 @@ def _gather_candidates(
     for quota in quotas:
         width += quota
     items, values = np.full((n_users, width), -1, np.int32), np.zeros((len(lefts), n_users, width), np.float32)
-    touched, keys, best = _room(len(sums))
+    touched, keys, best = np.empty((3, len(sums) + 1), np.int32)
     for user in range(n_users):
         size = 0
         for item in given[user]:
@@ -73,11 +73,6 @@ def _gather_candidates(
     return items, values
 
 
-@kernel
-def _room(columns: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return np.empty(columns + 1, np.int32), np.empty(columns + 1, np.int32), np.empty(columns + 1, np.int32)
-
-
 def strongest_products(left: Csr, right: Csr, n_columns: int, width: int, excluded: Csr) -> Csr:
     """The `width` largest of each row of ``left @ right``, in no order. Both matrices are non-negative."""
     result = Csr.with_room(left.n_rows, left.n_rows * width)
@@ -98,7 +93,7 @@ def _strongest_products(
     precedence: np.ndarray,
     result: Csr,
 ) -> None:
-    touched, keys, best = _room(len(sums))
+    touched, keys, best = np.empty((3, len(sums) + 1), np.int32)
     for row in range(len(left.indptr) - 1):
         count, end = accumulate(left, row, right, sums, touched), result.indptr[row]
         found = best_sums(sums, touched[:count], excluded, row, allowed, precedence, width, keys, best)
@@ -124,7 +119,8 @@ def best_of_head(
 
     `values` belong to the `head` items, and are spoilt. `places` has each item's place among those, or -1.
     """
-    found, (_, keys, best) = np.full((len(values), width), -1, np.int32), _room(len(head))
+    found = np.full((len(values), width), -1, np.int32)
+    keys, best = np.empty((2, len(head)), np.int32)
     for row in range(len(values)):
         own = values[row]
         for k in range(seen.indptr[row], seen.indptr[row + 1]):

@@ -176,6 +176,13 @@ def fill(lists: np.ndarray, order: np.ndarray, excluded: Csr, n_columns: int, al
     _fill(lists, order, excluded, allowed, scratch.zeros(n_columns, np.bool_))
 
 
+def filled(lists: Ranking, order: np.ndarray, seen: Csr, allowed: np.ndarray, n_items: int) -> Ranking:
+    """The lists, with the first unseen items of `order` in place of their padding. Those have no score."""
+    if (lists.indices[:, -1] < 0).any():
+        fill(lists.indices, order, seen, n_items, allowed)
+    return lists
+
+
 @kernel
 def _fill(lists: np.ndarray, order: np.ndarray, excluded: Csr, allowed: np.ndarray, is_held: np.ndarray) -> None:
     for row in range(len(lists)):

@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from folkrec.core.csr import Csr
 from folkrec.core.indexing import pair_keys, spans
 from folkrec.core.profiles import Profiles
 from folkrec.core.ranking import Ranking
 from folkrec.core.settings import Settings
 from folkrec.core.sizes import Sizes
 from folkrec.core.text import MIB, counted
-from folkrec.kernels.top import EVERYTHING, fill
+from folkrec.kernels.top import EVERYTHING, filled
 from folkrec.methods import registry
 from folkrec.methods.base import Method
 from folkrec.methods.registry import LISTS
@@ -75,13 +74,6 @@ def _continued(shorter: Ranking, wider: Ranking) -> Ranking:
         whole[:, :length] = start
         whole[owners, ranks[owners, places]] = more[owners, places]
     return found
-
-
-def filled(lists: Ranking, order: np.ndarray, seen: Csr, allowed: np.ndarray, n_items: int) -> Ranking:
-    """The lists, with the first unseen items of `order` in place of their padding. Those have no score."""
-    if (lists.indices[:, -1] < 0).any():
-        fill(lists.indices, order, seen, n_items, allowed)
-    return lists
 
 
 def stage(method: Method, tensor: Stage, transposes: Stage, n: int, snapshot: Snapshot) -> Stage:

@@ -9,8 +9,8 @@ from folkrec.core.profiles import Profiles
 from folkrec.core.ranking import Ranking
 from folkrec.core.settings import Section
 from folkrec.core.sizes import Sizes
+from folkrec.kernels.top import filled
 from folkrec.methods.base import Method, Reason, Scorer
-from folkrec.methods.lists import filled
 from folkrec.runtime.budget import Cost
 from folkrec.store.snapshot import Snapshot
 from folkrec.tensor.stored import Tensor

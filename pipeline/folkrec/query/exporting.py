@@ -79,9 +79,8 @@ def export(
         chosen = [Lists.of(view, name, n, allowed, reporter) for name in names]
         work = Export(output, view, chosen, raw, reporter)
         if work.is_small:
-            tensor.snapshot.cache.resize(
-                budget.share("export", _WRITING, budget.budget_of(memory), threads=1).cache_bytes
-            )
+            share = budget.share("export", _WRITING, budget.budget_of(memory), threads=1)
+            tensor.snapshot.cache.resize(share.cache_bytes)
             return work.write_alone()
         from folkrec.runtime.compute import executing
 

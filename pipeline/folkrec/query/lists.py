@@ -122,8 +122,8 @@ class Lists:
 
     def fallback(self, profiles: Profiles) -> Ranking:
         """For users of whom nothing is known."""
+        from folkrec.kernels.top import filled
         from folkrec.methods import newcomers
-        from folkrec.methods.lists import filled
 
         empty = Ranking.empty(len(profiles), min(self.n, self.tensor.sizes.items))
         allowed = self.allowed if len(self.allowed) or self.unblocked is None else self.unblocked

@@ -6,6 +6,7 @@ carries them.
 
 import os
 import random
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -158,11 +159,10 @@ def _client_for(aws_environment: tuple[tuple[str, str], ...]) -> Any:
     import boto3
     from botocore import UNSIGNED
     from botocore.config import Config
-    from dask.utils import parse_timedelta
 
     environment = dict(aws_environment)
     try:
-        timeout = parse_timedelta(environment.get("AWS_TIMEOUT", "30s"))
+        timeout = _seconds_of(environment.get("AWS_TIMEOUT", "30s"))
         config = Config(
             retries={"total_max_attempts": 1},
             connect_timeout=timeout,
@@ -173,8 +173,14 @@ def _client_for(aws_environment: tuple[tuple[str, str], ...]) -> Any:
             signature_version=UNSIGNED if environment.get("AWS_SKIP_SIGNATURE") == "true" else None,
         )
         return boto3.Session(region_name=environment.get("AWS_REGION")).client("s3", config=config)
-    except (KeyError, ValueError) as error:
+    except ValueError as error:
         raise OSError(f"an AWS_* variable is wrong: {error.args[0]}") from None
+
+
+def _seconds_of(duration: str) -> float:
+    if not (found := re.fullmatch(r"([\d.]+) ?(ms|s|m|)", duration)):
+        raise ValueError(f"{duration!r} is no duration such as 30s")
+    return float(found[1]) * {"ms": 0.001, "m": 60}.get(found[2], 1)
 
 
 def _start_afresh() -> None:

@@ -5,12 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from folkrec.core.indexing import spans
-from folkrec.core.lots import keys_of
 from folkrec.core.sizes import AXES, Sizes
 from folkrec.runtime.graph import Later, later
 from folkrec.runtime.stage import Job
-from folkrec.store.chunked import CHUNK_BYTES, CHUNKS_AT_ONCE, Chunked, Ones
+from folkrec.store.chunked import Chunked, Ones
 from folkrec.store.joined import Joined
 from folkrec.store.pieces import Bulk
 from folkrec.tensor import clock
@@ -69,13 +67,7 @@ def assembled(job: Job, draft: Draft, parts: Sequence[Part], counts: Tally) -> C
         contents |= {"tensor/posts/time": posts["time"], POST_COLUMNS["age"]: later(Joined, ages)}
     for axis, ids in draft.ids.items():
         contents[f"ids/{axis}"] = ids_in_use(job, axis, ids, uses[axis]) if has_idle[axis] else ids
-    item_spans = spans(sizes.items, CHUNKS_AT_ONCE * draft.ids["item"].chunk_rows(CHUNK_BYTES))
-    keys = job.start("item keys", _lot_keys, contents["ids/item"], each=item_spans)
-    return contents | {"lot_keys/item": later(Joined, keys)}
-
-
-def _lot_keys(ids: Chunked, span: tuple[int, int]) -> Bulk:
-    return Bulk(keys_of(ids.read(*span)))
+    return contents
 
 
 def _others(job: Job, parts: Sequence[Part], counts: Tally) -> Contents:

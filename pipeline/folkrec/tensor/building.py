@@ -33,7 +33,7 @@ def stage(build: Callable[[Job], Facts], cost: Callable[[Sizes], Cost], **declar
 
 def cost(sizes: Sizes, id_bytes: float) -> Cost:
     ids = sizes.users + sizes.items + sizes.tags
-    stored = {"assignments": 12 * sizes.assignments, "posts": 8 * sizes.posts, "ids": 24 * ids + id_bytes}
+    stored = {"assignments": 12 * sizes.assignments, "posts": 8 * sizes.posts, "ids": 16 * ids + id_bytes}
     stored["the catalogue"] = 8 * sizes.catalogue
     stored["times"] = 12 * sizes.posts if sizes.timed_posts else 0
     return Cost(

@@ -55,9 +55,6 @@ class Ids:
 
     def lot_keys(self, axis: str) -> Chunked:
         """Each id's key for `core.lots`."""
-        path = f"{self.group}lot_keys/{axis}"
-        if self.snapshot.holds(path):
-            return self.snapshot.array(path)
         return TextMap(self.id_array(axis), keys_of, caches_text=False)
 
     def text_batches(self, **indices: np.ndarray) -> list[slice]:

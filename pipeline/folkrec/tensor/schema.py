@@ -14,7 +14,6 @@ ARRAYS = {
         f"tensor/{axis}": Spec("assignment", "int32", f"the {axis} of each assignment, sorted by user, item and tag")
         for axis in AXES
     },
-    "lot_keys/item": Spec("item", "uint64", "the XXH3 hash of each item's id, by which random draws go"),
     "tensor/indptr": Spec("user_border", "int64", "where each user's assignments start"),
     **matrix_specs("tensor/posts", "user", "item", "the post's number of tags"),
     **matrix_specs("tensor/removed", "user", "item", "one, for a pair that is seen and teaches nothing"),

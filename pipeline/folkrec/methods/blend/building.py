@@ -85,8 +85,23 @@ class _Head(NamedTuple):
 _TRAITS_BY_TAGS = ("tags", "assignments", "tag popularity", "tag scale")
 
 
+def start_item_keys(job: Job, tensor: Tensor) -> Later[Joined]:
+    """For random draws. A single task would spend long on the text of all the ids."""
+    keys = tensor.lot_keys("item")
+    return later(Joined, job.start("item keys", _some_keys, keys, each=tensor.id_array("item").spans()))
+
+
+def _some_keys(keys: Chunked, span: tuple[int, int]) -> Bulk:
+    return Bulk(keys.read(*span))
+
+
 def build(
-    job: Job, tensor: Tensor, seed: int, held: Mapping[str, Chunked] | None = None, cut: float = 0
+    job: Job,
+    tensor: Tensor,
+    seed: int,
+    item_keys: Later[Joined],
+    held: Mapping[str, Chunked] | None = None,
+    cut: float = 0,
 ) -> Later[GraphFiles]:
     """Without the entries whose keys are `held`. With times, those must be all the posts after the `cut`."""
     sizes = tensor.sizes
@@ -103,7 +118,7 @@ def build(
     item_users, item_traits = _joined(
         ITEM_TRAITS, over("item users", data.item_users, _item_users, user_degrees, by_tags)
     )
-    head = job.start_one("head", _head, tensor, item_traits, item_tags, tag_traits)
+    head = job.start_one("head", _head, tensor, item_keys, item_traits, item_tags, tag_traits)
     user_rows = over("spectral rows", data.user_items, _spectral_rows, item_traits, head.attribute("items"))
     parts: dict[str, Any] = {
         "user_items": later(joined_matrix, over("user rows", data.user_items, _user_rows, item_traits)),
@@ -210,7 +225,7 @@ def _item_times(timeline: Timeline, n_items: int) -> Bulk:
     return Bulk(np.column_stack([trends.sums, first_ages, trends.last_age]))
 
 
-def _head(tensor: Tensor, item_traits: Traits, item_tags: Matrix, tag_traits: Traits) -> _Head:
+def _head(tensor: Tensor, item_keys: Chunked, item_traits: Traits, item_tags: Matrix, tag_traits: Traits) -> _Head:
     size = head_size(tensor.sizes)
     head = np.sort(falling_order(item_traits.whole().column("posts").copy())[:size])
     by_item = _tf_idf(item_tags.select(head), tag_traits).unit()
@@ -218,7 +233,7 @@ def _head(tensor: Tensor, item_traits: Traits, item_tags: Matrix, tag_traits: Tr
     keys = pair_keys(places, by_item.rows())
     order = np.argsort(keys)
     by_tag = Csr.from_keys(keys[order], TAG_WEIGHT * by_item.values[order], len(tags))
-    return _Head(Bulk(head), Bulk(tensor.lot_keys("item").gather(head)), Fibres.of(by_tag, size))
+    return _Head(Bulk(head), Bulk(item_keys.gather(head)), Fibres.of(by_tag, size))
 
 
 def _spectral_rows(counts: Counts, item_traits: Traits, head: Chunked, tile: Tile) -> Fibres:

@@ -9,6 +9,7 @@ from folkrec.core.indexing import major_of, pair_keys, places_in, spans
 from folkrec.core.lots import lots
 from folkrec.core.profiles import Profiles
 from folkrec.methods.blend import building
+from folkrec.store.chunked import Chunked
 from folkrec.store.pieces import Bulk
 from folkrec.tensor.stored import Tensor
 
@@ -26,13 +27,13 @@ class Held(NamedTuple):
     cut: float = 0.0
 
 
-def by_lot(tensor: Tensor, seed: int) -> Held:
+def by_lot(tensor: Tensor, item_keys: Chunked, seed: int) -> Held:
     share = float(np.clip(_ENOUGH_HELD / tensor.sizes.posts, *_HELD_SHARES))
     in_turn = _in_turn(tensor, seed, np.flatnonzero(tensor.posts.lengths() > 1))
     parts: list[Profiles] = []
     room = MOST_USERS
     for start, stop in spans(len(in_turn), _USERS_AT_ONCE) or [(0, 0)]:
-        lost = _drawn(tensor, seed, tensor.profiles(in_turn[start:stop]), share)
+        lost = _drawn(tensor, item_keys, seed, tensor.profiles(in_turn[start:stop]), share)
         parts.append(lost.select(np.flatnonzero(lost.posts.lengths())[:room]))
         if not (room := room - len(parts[-1])):
             break
@@ -59,12 +60,10 @@ def _in_turn(tensor: Tensor, seed: int, users: np.ndarray) -> np.ndarray:
     return users[np.argsort(lots(seed, _USER_DRAW, tensor.lot_keys("user").gather(users)))]
 
 
-def _drawn(tensor: Tensor, seed: int, profiles: Profiles, share: float) -> Profiles:
+def _drawn(tensor: Tensor, item_keys: Chunked, seed: int, profiles: Profiles, share: float) -> Profiles:
     """The posts whose lots fall within the share. A user keeps at least one."""
     rows, items, lengths = profiles.posts.rows(), profiles.posts.indices, profiles.posts.lengths()
-    own = lots(
-        seed, _POST_DRAW, tensor.lot_keys("user").gather(profiles.users)[rows], tensor.lot_keys("item").gather(items)
-    )
+    own = lots(seed, _POST_DRAW, tensor.lot_keys("user").gather(profiles.users)[rows], item_keys.gather(items))
     places = places_in(np.argsort(rows + own)) - profiles.posts.indptr[rows]
     return profiles.where((own < share) & (places < np.minimum(lengths - 1, _MOST_HELD)[rows]))
 

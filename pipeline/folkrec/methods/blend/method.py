@@ -69,7 +69,8 @@ class Blend(Method[BlendSettings, BlendScorer]):
 
     def _store_graph(self, job: Job) -> Facts:
         tensor = Tensor.of(job.snapshot)
-        job.publish(job.wait(building.build(job, tensor, self.seed)).contents())
+        files = building.build(job, tensor, self.seed, building.start_item_keys(job, tensor))
+        job.publish(job.wait(files).contents())
         return {}
 
 

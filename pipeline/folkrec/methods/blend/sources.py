@@ -11,10 +11,9 @@ import numpy as np
 from folkrec.core.csr import Csr
 from folkrec.core.ranking import Ranking
 from folkrec.kernels.blend import best_of_head, gather_candidates
-from folkrec.kernels.top import EVERYTHING, strongest
+from folkrec.kernels.top import EVERYTHING, filled, strongest
 from folkrec.methods.blend.graph import Given
 from folkrec.methods.blend.walker import Walker
-from folkrec.methods.lists import filled
 
 T = TypeVar("T")
 LEADS = 30  # the tags through which candidates are sought

@@ -18,7 +18,7 @@ from folkrec.methods.blend.holding import Held
 from folkrec.methods.blend.openings import last_hit_rate
 from folkrec.methods.blend.walker import Walker
 from folkrec.methods.timeline import Timeline, window_cuts
-from folkrec.runtime.graph import Step
+from folkrec.runtime.graph import Later, Step
 from folkrec.runtime.stage import Facts, Job
 from folkrec.store.joined import Joined
 from folkrec.store.pieces import Bulk
@@ -42,22 +42,23 @@ class _Examples(NamedTuple):
 
 def fit_ranker(seed: int, job: Job) -> Facts:
     tensor = Tensor.of(job.snapshot)
+    item_keys = building.start_item_keys(job, tensor)
     if not tensor.sizes.timed_posts:
-        held = job.one("hold out", partial(holding.by_lot, tensor), seed)
-        return job.wait(job.start_one("fit", _fit, _examples_of(job, tensor, seed, held)))
+        held = job.wait(job.start_one("hold out", holding.by_lot, tensor, item_keys, seed))
+        return job.wait(job.start_one("fit", _fit, _examples_of(job, tensor, seed, item_keys, held)))
     cuts = job.one("cuts", partial(window_cuts, tensor), MOST_WINDOWS) or [0.0]
     examples, users = [], 0
     for number, window in enumerate(pairwise([0.0, *cuts]), 1):
         if users < holding.MOST_USERS:  # or else the latest windows are enough
             part = job.part(f"window {number}")
             held = part.one("hold out", partial(holding.after, tensor, seed), window)
-            examples.append(_examples_of(part, tensor, seed, held))
+            examples.append(_examples_of(part, tensor, seed, item_keys, held))
             users += len(held.users)
     return job.wait(job.start_one("fit", _fit, *examples))
 
 
-def _examples_of(job: Job, tensor: Tensor, seed: int, held: Held) -> Step[_Examples]:
-    graph = building.build(job, tensor, seed, held.keys, held.cut)
+def _examples_of(job: Job, tensor: Tensor, seed: int, item_keys: Later[Joined], held: Held) -> Step[_Examples]:
+    graph = building.build(job, tensor, seed, item_keys, held.keys, held.cut)
     groups = spans(len(held.users), min(_USERS_IN_TASK, len(held.users) // 2 + 1)) or [(0, 0)]
     return job.start("examples", _examples, tensor, graph, held, each=groups)
 

@@ -10,9 +10,8 @@ from folkrec.core.indexing import falling_order, places_in
 from folkrec.core.profiles import Profiles
 from folkrec.core.ranking import Ranking
 from folkrec.core.settings import Section
-from folkrec.kernels.top import EVERYTHING
+from folkrec.kernels.top import EVERYTHING, filled
 from folkrec.methods.base import Configured
-from folkrec.methods.lists import filled
 from folkrec.tensor.stored import Tensor
 
 S = TypeVar("S", bound=Section)
