@@ -59,7 +59,8 @@ def test_a_full_or_damaged_kernel_cache_only_costs_time(tmp_path):
 
 
 def test_two_kinds_of_cpu_have_a_cache_each(tmp_path):
-    other = "import llvmlite.binding as b; b.get_host_cpu_name = lambda: 'generic'"
+    other = "import llvmlite.binding as b; own = b.get_host_cpu_name()"
+    other += "; b.get_host_cpu_name = lambda: 'x86-64' if own == 'generic' else 'generic'"
     assert call_a_kernel(tmp_path) == call_a_kernel(tmp_path, other) == 9
     assert len(list(tmp_path.rglob("*.nbi"))) == 2
 

@@ -71,7 +71,8 @@ def test_new_users_get_what_did_best_for_earlier_ones(tmp_path):
         assert {int(row["item"]) for row in store.recommend("nobody", unknown="fallback")} == set(wanted)
 
 
-def test_row_order_and_workers_change_nothing_with_times(generated_with_times, tmp_path, small_blocks):
+def test_row_order_and_workers_change_nothing_with_times(generated_with_times, tmp_path, small_blocks, monkeypatch):
+    monkeypatch.setattr("folkrec.methods.tall._STRIPE_BYTES", 1 << 16)  # a few stripes, and not one for each row
     rows = pd.read_csv(generated_with_times).head(3000).assign(rating=lambda rows: 1 + rows.index % 5)
     lists = [
         opened(own, tmp_path / str(workers), workers=workers).recommend()
