@@ -26,6 +26,7 @@ from folkrec.store.objects import Objects, stamp_of
 WAIT_SECONDS = 30.0  # for the first worker, and again should all be lost
 _NODES_PER_CORE, _MOST_TASKS_IN_NODE = 2, 8
 _PACKAGES = ("numba", "numpy", "pyarrow", "zarr")
+_GATHERING_SECONDS = 30  # far more than the small results of some nodes take
 _PATIENCE_SECONDS = 0.5  # without a finished task, before looking whether it is still worth waiting
 
 
@@ -109,7 +110,7 @@ class Cluster(Executor):
                 future.add_done_callback(done.put)
             while len(results) < len(futures):
                 finished = self._drained(done)
-                for future, found in zip(finished, self.client.gather(finished), strict=True):
+                for future, found in zip(finished, self._gathered(finished), strict=True):
                     results[future.key] = found
                     on_done[future.key]()
         except distributed.KilledWorker:
@@ -132,6 +133,17 @@ class Cluster(Executor):
                 return [done.get(timeout=_PATIENCE_SECONDS), *(done.get() for _ in range(done.qsize()))]
             self._await_workers()
         raise AbandonedError
+
+    def _gathered(self, futures: list[Any]) -> list[Any]:
+        """Their worker may have been lost just now, and been the last."""
+
+        async def gather() -> list[Any]:
+            return await self.client.gather(futures, asynchronous=True)
+
+        while True:
+            with suppress(TimeoutError):
+                return self.client.sync(gather, callback_timeout=_GATHERING_SECONDS)
+            self._await_workers()
 
     def release_workers(self) -> None:
         """Free what the tasks have cached on workers that outlive the run."""
