@@ -1,5 +1,6 @@
 """The server's answers, writes and refusals. The application runs in this process, so nothing listens."""
 
+import io
 import re
 from contextlib import ExitStack
 
@@ -66,6 +67,11 @@ def test_answers_are_those_of_python(client_of, store):
     assert len(client.get("/openapi.json").json()["paths"]) == 10
 
 
+def current_export(site):
+    """Read in one go. Given a path, Arrow opens it twice, and the server may replace it in between."""
+    return pq.read_table(io.BytesIO((site / "current/lists.parquet").read_bytes()))
+
+
 def test_writes_count_at_once(client_of, site):
     client = client_of(site)
     first, second, *_ = before = items(client, user=URL)
@@ -80,11 +86,7 @@ def test_writes_count_at_once(client_of, site):
     assert items(client, user=URL) == before
 
     def exported():
-        return {
-            value
-            for name in ("user", "item")
-            for value in pq.read_table(site / "current/lists.parquet")[name].to_pylist()
-        }
+        return {value for name in ("user", "item") for value in current_export(site)[name].to_pylist()}
 
     client.put("/v1/blocks", params={"item": second}).raise_for_status()
     assert second not in items(client, user=URL)
@@ -95,7 +97,7 @@ def test_writes_count_at_once(client_of, site):
     assert client.delete("/v1/users", params={"user": URL}).status_code == 202
     assert client.get("/v1/recommend", params={"user": URL}).status_code == 404
     assert client.post("/v1/posts", json=posts).status_code == 409
-    wait_for(lambda: URL not in {row["user"] for row in pq.read_table(site / "current/lists.parquet").to_pylist()})
+    wait_for(lambda: URL not in {row["user"] for row in current_export(site).to_pylist()})
 
     def metric(name):
         families = text_string_to_metric_families(client.get("/metrics").text)
