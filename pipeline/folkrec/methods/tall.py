@@ -103,7 +103,7 @@ def inverse_root(square: np.ndarray, cutoff: float = 1e-13) -> np.ndarray:
     return (vectors[:, kept] / np.sqrt(values[kept])) @ vectors[:, kept].T
 
 
-def stripe_spans(length: int, width: int) -> list[tuple[int, int]]:
+def _stripe_spans(length: int, width: int) -> list[tuple[int, int]]:
     size = 4 * width * length
     count = max(-(-size // _STRIPE_BYTES), min(size // _LEAST_STRIPE_BYTES, _MOST_SMALL_STRIPES))
     return spans(length, -(-length // count))
@@ -112,7 +112,7 @@ def stripe_spans(length: int, width: int) -> list[tuple[int, int]]:
 def random_tall(job: Job, step: str, keys: Keys, shape: tuple[int, int], seed: Sequence[int]) -> Tall:
     """A random row for each of the `core.lots` keys, with their Gram matrix."""
     _, width = shape
-    return Tall.of(job.start(step, _random_stripe, keys, width, seed, each=stripe_spans(*shape)))
+    return Tall.of(job.start(step, _random_stripe, keys, width, seed, each=_stripe_spans(*shape)))
 
 
 def random_basis(job: Job, step: str, keys: Keys, shape: tuple[int, int], seed: Sequence[int]) -> Tall:

@@ -25,7 +25,7 @@ class _Repeated(Chunked):
     """Each value as often as its count says."""
 
     def __init__(self, values: Chunked, counts: Chunked, length: int) -> None:
-        self.values, self.counts, self.cache = values, counts, values.cache
+        self.values, self.counts, self.cache, self.is_remote = values, counts, values.cache, values.is_remote
         self.key, self.shape, self.dtype = f"{values.key} times {counts.key}", (length,), values.dtype
 
     def _read(self, start: int, stop: int) -> np.ndarray:

@@ -12,16 +12,16 @@ from folkrec.core import arrow
 from folkrec.core.forgetting import Forgotten
 from folkrec.core.sizes import AXES
 from folkrec.files import spellings
-from folkrec.runtime.shuffle import Samples
 from folkrec.runtime.stage import Job
 from folkrec.store.cache import Cache
 from folkrec.store.chunked import Chunked
 from folkrec.store.snapshot import Snapshot
 from folkrec.tensor.drafts import Source
 from folkrec.tensor.log import Log
+from folkrec.tensor.numbering import IdRun, IdRuns
 from folkrec.tensor.rows import MISSING, Rows
 from folkrec.tensor.stored import Block, Tensor
-from folkrec.tensor.texts import Texts, sampled_run
+from folkrec.tensor.texts import sampled_run
 
 
 class Kind(StrEnum):
@@ -63,7 +63,7 @@ class Earlier:
         snapshot = self.tensor.snapshot
         return Earlier(Snapshot(snapshot.objects, snapshot.manifest, cache))
 
-    def id_runs(self, job: Job) -> dict[str, list[tuple[Texts, Samples]]]:
+    def id_runs(self, job: Job) -> IdRuns:
         arrays = {axis: (self.log or self.tensor).id_array(axis) for axis in AXES}
         return {axis: job.map(f"earlier {axis}s", partial(_id_run, ids), ids.spans()) for axis, ids in arrays.items()}
 
@@ -82,7 +82,7 @@ class Earlier:
         return rows._replace(extras={name: absent[name] if name in absent else rows.extras[name] for name in extras})
 
 
-def _id_run(ids: Chunked, span: tuple[int, int]) -> tuple[Texts, Samples]:
+def _id_run(ids: Chunked, span: tuple[int, int]) -> IdRun:
     return sampled_run(arrow.from_texts(ids.read(*span)))
 
 

@@ -24,7 +24,7 @@ class Compacted(Chunked):
     """Indices of ids that are in use, as their `new_indices`."""
 
     def __init__(self, indices: Chunked, uses: Bulk) -> None:
-        self.indices, self.uses, self.cache = indices, uses, indices.cache
+        self.indices, self.uses, self.cache, self.is_remote = indices, uses, indices.cache, indices.is_remote
         self.key, self.shape, self.dtype = f"{indices.key} among {uses.key}", indices.shape, indices.dtype
 
     def _read(self, start: int, stop: int) -> np.ndarray:
