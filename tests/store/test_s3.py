@@ -43,8 +43,9 @@ def inputs(tmp_path, s3):
     return folder
 
 
-def test_brief_faults_change_nothing(tmp_path, s3, inputs):
+def test_brief_faults_change_nothing(tmp_path, s3, inputs, monkeypatch):
     """One request in twenty fails: before it is carried out, after that, or midway. Once, all do for five seconds."""
+    monkeypatch.setenv("AWS_TIMEOUT", "2s")  # a response that is cut off may just fall silent
     count, outage_end = itertools.count(1), []
 
     def meddle(request, answer):
